@@ -1,0 +1,47 @@
+"""The `reco` command. Each app registers its own subcommands in its `commands` module."""
+
+import argparse
+import os
+import signal
+import sys
+from importlib import import_module
+from importlib.metadata import version
+
+import django
+from django.db import DatabaseError
+
+from tenants.errors import Refused
+
+COMMAND_MODULES = (
+    "reco.processes",
+    "tenants.commands",
+    "recsys.catalog.commands",
+    "recsys.imports.commands",
+    "recsys.recommenders.commands",
+    "recsys.serving.commands",
+)
+
+
+def main(words: list[str] | None = None) -> None:
+    django.setup()
+    from reco.prepare import prepare
+
+    parser = argparse.ArgumentParser(prog="reco", description="Recommenders for small and medium businesses.")
+    parser.add_argument("--version", action="version", version=version("reco"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in COMMAND_MODULES:
+        import_module(module).register(commands)
+    arguments = parser.parse_args(words)
+    try:
+        prepare()
+        arguments.run(arguments)
+        sys.stdout.flush()
+    except Refused as refusal:
+        sys.exit(f"reco: {refusal}")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # `reco export | head` ends quietly.
+        sys.exit(128 + signal.SIGPIPE)
+    except DatabaseError as error:
+        sys.exit(f"reco: the database failed: {str(error).strip()}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

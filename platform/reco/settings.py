@@ -1,0 +1,149 @@
+"""Settings come from the environment; docs/operations.md lists them. With none, Reco runs embedded."""
+
+from pathlib import Path
+from typing import Any
+
+import environ
+
+from reco import home
+
+env = environ.Env()
+
+RECO_HOME = Path(env.str("RECO_HOME", "~/.reco")).expanduser().resolve()
+home.create(RECO_HOME)
+
+# A wheel carries the templates inside the package; a checkout has them at its top.
+_package = Path(__file__).resolve().parent
+TEMPLATE_ROOT = _package / "templates" if (_package / "templates").is_dir() else _package.parent.parent / "templates"
+
+SECRET_KEY = env.str("RECO_SECRET_KEY", "") or home.secret_key(RECO_HOME)
+DEBUG = env.bool("RECO_DEBUG", False)
+ALLOWED_HOSTS = env.list("RECO_ALLOWED_HOSTS", default=["127.0.0.1", "localhost"])
+JOB_LEASE_SECONDS = env.float("RECO_JOB_LEASE_SECONDS", 30)
+JOB_RETRY_SECONDS = env.float("RECO_JOB_RETRY_SECONDS", 30)
+TICK_SECONDS = env.float("RECO_TICK_SECONDS", 5)
+
+if env.bool("RECO_BEHIND_HTTPS_PROXY", False):
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+
+INSTALLED_APPS = [
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "rest_framework",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+    "tenants",
+    "recsys.catalog",
+    "recsys.imports",
+    "recsys.recommenders",
+    "recsys.serving",
+    "recsys.console",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+
+ROOT_URLCONF = "reco.urls"
+WSGI_APPLICATION = "reco.wsgi.application"
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+TIME_ZONE = "UTC"
+USE_I18N = False
+DATA_UPLOAD_MAX_MEMORY_SIZE = 32 * 2**20
+
+AUTH_USER_MODEL = "tenants.User"
+LOGIN_URL = LOGOUT_REDIRECT_URL = "console:login"
+LOGIN_REDIRECT_URL = "console:home"
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [TEMPLATE_ROOT],
+        "APP_DIRS": True,
+        "OPTIONS": {"context_processors": ["django.contrib.auth.context_processors.auth"]},
+    }
+]
+
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True  # Assets are served from the packages, with no collectstatic step.
+
+_database: dict[str, Any]
+if env.str("DATABASE_URL", ""):
+    _database = env.db("DATABASE_URL") | {"DISABLE_SERVER_SIDE_CURSORS": True, "CONN_HEALTH_CHECKS": True}
+else:
+    _database = {"ENGINE": "django.db.backends.sqlite3", "NAME": RECO_HOME / "reco.sqlite3"}
+if _database["ENGINE"].endswith("sqlite3"):
+    _database["OPTIONS"] = {
+        # A transaction that read first and wrote later would fail at once instead of waiting its turn.
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 120,
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864",
+    }
+DATABASES = {"default": _database | {"CONN_MAX_AGE": None}}
+
+REDIS_URL = env.str("REDIS_URL", "")
+if REDIS_URL:
+    CELERY_BROKER_URL = REDIS_URL
+    CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {"socket_connect_timeout": 1, "max_retries": 0}
+else:
+    CELERY_BROKER_URL = "filesystem://"
+    CELERY_BROKER_TRANSPORT = "reco.broker:Transport"
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"folder": str(RECO_HOME / "broker"), "polling_interval": 0.1}
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
+CELERY_TASK_DEFAULT_QUEUE = "short"
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_TASK_PUBLISH_RETRY = False  # The tick sends again.
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+CELERY_WORKER_PREFETCH_MULTIPLIER = 1
+CELERY_WORKER_MAX_MEMORY_PER_CHILD = 1_000_000  # kB: a child that a large build left swollen is replaced.
+CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # No state file: what is due lives in the database.
+CELERY_BEAT_SCHEDULE = {"tick": {"task": "jobs.tick", "schedule": TICK_SECONDS, "options": {"expires": 60}}}
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [],
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_SCHEMA_CLASS": "tenants.openapi.Schema",
+    "EXCEPTION_HANDLER": "tenants.problems.handle",
+    "UNAUTHENTICATED_USER": None,
+    "URL_FORMAT_OVERRIDE": None,
+}
+
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Reco API",
+    "DESCRIPTION": "Send a key as `Authorization: Bearer KEY`. Errors are RFC 9457 problem details.",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "SERVE_AUTHENTICATION": [],
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+}
+
+# There is no access log, and Django logs paths only: a query string may hold a customer's email address.
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "filters": {"no_query": {"()": "reco.logs.DropQueryStrings"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": env.str("RECO_LOG_LEVEL", "WARNING")},
+    "loggers": {
+        "django": {"handlers": []},
+        "django.request": {"level": "ERROR"},
+        "django.server": {"filters": ["no_query"], "level": "INFO"},
+    },
+}

@@ -1,0 +1,12 @@
+import os
+
+# A request is far too small to share between threads. These are read when numpy loads.
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+    os.environ[variable] = "1"
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "reco.settings")
+
+from django.core.wsgi import get_wsgi_application  # noqa: E402
+from django.urls import get_resolver  # noqa: E402
+
+application = get_wsgi_application()
+get_resolver().url_patterns  # noqa: B018  Loads the views now, so that the first request does not wait for them.
