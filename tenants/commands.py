@@ -1,0 +1,95 @@
+from argparse import Namespace
+
+from tenants import keys, services
+from tenants.audit import COMMAND_LINE
+from tenants.models import AuditEntry, Key, Member, Tenant
+from tenants.shapes import validate
+from tenants.terminal import Commands, add_command, add_group, add_tenant_command, say, show, show_rows
+
+
+def _settings(arguments: Namespace) -> dict[str, str | None]:
+    return {name: getattr(arguments, name) for name in services.TenantSettings.model_fields}
+
+
+def create_tenant(arguments: Namespace) -> None:
+    """Create a tenant and print its first keys."""
+    tenant, secret, public = services.create_tenant(
+        arguments.slug, actor=COMMAND_LINE, generated=False, **_settings(arguments)
+    )
+    show(arguments, {"tenant": tenant.slug, "secret_key": secret, "public_key": public})
+    say("Keep the secret key now: it is not shown again.")
+
+
+def edit_tenant(arguments: Namespace) -> None:
+    """Change a tenant's name, time zone or currency."""
+    services.update_tenant(validate(services.TenantSettings, _settings(arguments)), actor=COMMAND_LINE)
+
+
+def list_tenants(arguments: Namespace) -> None:
+    """List tenants."""
+    show_rows(arguments, Tenant.objects.order_by("slug").values("slug", "name", "time_zone", "currency"))
+
+
+def create_key(arguments: Namespace) -> None:
+    """Create another key. A secret key is shown only this once."""
+    key, token = keys.create(arguments.kind, name=arguments.name[:100], actor=COMMAND_LINE)
+    show(arguments, {"id": key.pk, "key": token})
+
+
+def list_keys(arguments: Namespace) -> None:
+    """List keys."""
+    show_rows(arguments, Key.objects.order_by("id").values("id", "kind", "name", "hint", "revoked"))
+
+
+def revoke_key(arguments: Namespace) -> None:
+    """Revoke a key."""
+    say(f"Revoked {keys.revoke(arguments.id, actor=COMMAND_LINE).hint}.")
+
+
+def set_member(arguments: Namespace) -> None:
+    """Add a member, or change a member's role. A new login's password is shown only this once."""
+    user, password = services.set_member(arguments.email, arguments.role, actor=COMMAND_LINE)
+    show(arguments, {"email": user.email, "role": arguments.role, "password": password})
+
+
+def list_members(arguments: Namespace) -> None:
+    """List members."""
+    members = Member.objects.select_related("user").order_by("id")
+    show_rows(arguments, ({"email": member.user.email, "role": member.role} for member in members))
+
+
+def remove_member(arguments: Namespace) -> None:
+    """Remove a member."""
+    services.remove_member(arguments.email, actor=COMMAND_LINE)
+
+
+def show_audit(arguments: Namespace) -> None:
+    """Print the audit log, oldest first."""
+    show_rows(arguments, AuditEntry.objects.order_by("id").values("time", "actor", "action", "details"))
+
+
+def register(commands: Commands) -> None:
+    tenant = add_group(commands, "tenant", "Create, edit and list tenants.")
+    create = add_command(tenant, "create", create_tenant, offers_json=True)
+    create.add_argument("slug", metavar="SLUG")
+    for parser in (create, add_tenant_command(tenant, "edit", edit_tenant)):
+        parser.add_argument("--name")
+        parser.add_argument("--time-zone", help="such as Europe/London; UTC at first")
+        parser.add_argument("--currency", help="such as GBP; USD at first")
+    add_command(tenant, "list", list_tenants, offers_json=True)
+
+    key = add_group(commands, "key", "Create, list and revoke API keys.")
+    create = add_tenant_command(key, "create", create_key, offers_json=True)
+    create.add_argument("--kind", choices=Key.Kind.values, default="secret")
+    create.add_argument("--name", default="")
+    add_tenant_command(key, "list", list_keys, offers_json=True)
+    add_tenant_command(key, "revoke", revoke_key).add_argument("id", type=int, help="from `reco key list`")
+
+    member = add_group(commands, "member", "Give people access to the console.")
+    add = add_tenant_command(member, "add", set_member, offers_json=True)
+    add.add_argument("email")
+    add.add_argument("--role", choices=Member.Role.values, default="viewer")
+    add_tenant_command(member, "list", list_members, offers_json=True)
+    add_tenant_command(member, "remove", remove_member).add_argument("email")
+
+    add_tenant_command(commands, "audit", show_audit, offers_json=True)

@@ -1,0 +1,22 @@
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class Refused(Exception):
+    """A request that cannot be met. The message names the cause and, where there is one, the way out."""
+
+    def __init__(self, code: str, message: str, *, field: str | None = None, status: int = 400) -> None:
+        super().__init__(message)
+        self.code, self.message, self.field, self.status = code, message, field, status
+
+
+class NotFound(Refused):
+    """Another tenant's object gets this same answer."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("not_found", message, status=404)
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    close = get_close_matches(word.lower(), list(known), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""

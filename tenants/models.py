@@ -1,0 +1,114 @@
+from typing import Any, ClassVar
+
+from django.conf import settings
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.db import models
+from django.utils import timezone
+
+from tenants.scope import TenantModel
+
+
+class Tenant(models.Model):
+    slug = models.SlugField(unique=True)
+    name = models.CharField(max_length=200)
+    time_zone = models.CharField(max_length=64, default="UTC")
+    currency = models.CharField(max_length=3, default="USD")
+    generated = models.BooleanField(default=False)  # Its data is invented, and every page says so.
+    created = models.DateTimeField(default=timezone.now)
+
+
+class UserManager(BaseUserManager["User"]):
+    def get_by_natural_key(self, username: str | None) -> "User":
+        return self.get(email=(username or "").strip().lower())
+
+    def create_user(self, email: str, password: str | None = None, **fields: Any) -> "User":
+        user = self.model(email=email.strip().lower(), **fields)
+        user.set_password(password)
+        user.save()
+        return user
+
+    def create_superuser(self, email: str, password: str | None = None) -> "User":
+        return self.create_user(email, password, is_staff=True)
+
+
+class User(AbstractBaseUser):
+    """A login. It reaches a tenant through a `Member` row; staff reach every tenant."""
+
+    email = models.EmailField(unique=True)
+    is_active = models.BooleanField(default=True)
+    is_staff = models.BooleanField(default=False)
+
+    objects: ClassVar[UserManager] = UserManager()
+    USERNAME_FIELD = "email"
+
+
+class Member(TenantModel):
+    class Role(models.TextChoices):
+        OWNER = "owner"
+        EDITOR = "editor"
+        VIEWER = "viewer"
+
+    directory = True
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
+    role = models.CharField(max_length=10, choices=Role)
+
+    class Meta(TenantModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["tenant", "user"], name="member_once")]
+
+    @property
+    def may_edit(self) -> bool:
+        return self.role != self.Role.VIEWER
+
+
+class Key(TenantModel):
+    class Kind(models.TextChoices):
+        SECRET = "secret"
+        PUBLIC = "public"
+
+    kind = models.CharField(max_length=10, choices=Kind)
+    name = models.CharField(max_length=100, blank=True)
+    digest = models.CharField(max_length=64)
+    hint = models.CharField(max_length=100)  # A secret key's first characters; a public key whole.
+    created = models.DateTimeField(default=timezone.now)
+    revoked = models.DateTimeField(null=True)
+
+    class Meta(TenantModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["tenant", "digest"], name="key_once")]
+
+
+class AuditEntry(TenantModel):
+    time = models.DateTimeField(default=timezone.now)
+    actor = models.CharField(max_length=300)
+    action = models.CharField(max_length=100)
+    details = models.JSONField(default=dict)
+
+    class Meta(TenantModel.Meta):
+        indexes = [models.Index(fields=["tenant", "id"], name="audit_by_tenant")]
+
+
+class Job(TenantModel):
+    """Work still to be done. The row is deleted when the work ends; see `tenants.jobs`."""
+
+    directory = True
+
+    kind = models.CharField(max_length=50)
+    subject = models.BigIntegerField()  # The id of the row that the job is about.
+    queue = models.CharField(max_length=20)
+    due = models.DateTimeField()  # While it runs, the end of its lease.
+    running = models.BooleanField(default=False)
+    attempts = models.PositiveIntegerField(default=0)
+
+    class Meta(TenantModel.Meta):
+        constraints = [
+            models.UniqueConstraint(
+                fields=["tenant", "kind", "subject"], condition=models.Q(attempts=0), name="job_waits_once"
+            )
+        ]
+        indexes = [models.Index(fields=["queue", "due"], name="job_by_due")]
+
+
+class Pulse(models.Model):
+    """When a worker last ran the scheduler's tick."""
+
+    time = models.DateTimeField()

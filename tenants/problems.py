@@ -1,0 +1,59 @@
+"""Errors as RFC 9457 problem details."""
+
+from http import HTTPStatus
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.views import defaults
+from pydantic import Field
+from rest_framework.exceptions import APIException
+
+from tenants.errors import NotFound, Refused
+from tenants.shapes import Output
+
+CONTENT_TYPE = "application/problem+json"
+
+
+class Problem(Output):
+    type: str = "about:blank"
+    title: str
+    status: int
+    code: str = Field(description="A stable name for the cause.")
+    detail: str
+    field: str | None = Field(None, description="The parameter at fault.")
+
+
+def respond(refusal: Refused) -> HttpResponse:
+    status = refusal.status
+    problem = Problem(
+        title=HTTPStatus(status).phrase, status=status, code=refusal.code, detail=refusal.message, field=refusal.field
+    )
+    headers = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else {}
+    return JsonResponse(
+        problem.model_dump(exclude_none=True), status=status, content_type=CONTENT_TYPE, headers=headers
+    )
+
+
+def handle(error: Exception, context: dict[str, Any]) -> HttpResponse | None:
+    if isinstance(error, RequestDataTooBig):
+        limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE // 2**20
+        error = Refused("too_large", f"A request body may be at most {limit} MB. Send smaller batches.", status=413)
+    elif isinstance(error, TooManyFieldsSent):
+        error = Refused("too_large", "The query string has too many parameters. Send a POST body instead.")
+    elif isinstance(error, APIException):
+        error = Refused(error.default_code, str(error.detail), status=error.status_code)
+    return respond(error) if isinstance(error, Refused) else None
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if request.path.startswith("/api/"):
+        return respond(NotFound("The API has no such address. /api/v1/docs lists them."))
+    return defaults.page_not_found(request, exception)
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    if request.path.startswith("/api/"):
+        return respond(Refused("server_error", "Reco failed to answer. The cause is in its log.", status=500))
+    return defaults.server_error(request)

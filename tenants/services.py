@@ -1,0 +1,115 @@
+"""Tenants and their members."""
+
+import secrets
+from typing import Annotated, Any
+from zoneinfo import available_timezones
+
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+from django.db import IntegrityError, transaction
+from pydantic import AfterValidator, Field, StringConstraints
+
+from tenants import audit, keys
+from tenants.errors import NotFound, Refused
+from tenants.models import Key, Member, Tenant, User
+from tenants.scope import current_tenant_id, tenant_scope
+from tenants.shapes import STORABLE, Input, validate
+
+
+def _slug(text: str) -> str:
+    if not (text.isascii() and text.replace("-", "").replace("_", "").isalnum() and text == text.lower()):
+        raise ValueError("use lower-case letters, digits, - and _")
+    return text
+
+
+def _time_zone(name: str) -> str:
+    if name not in available_timezones():
+        raise ValueError(f"{name!r} is not a time zone; use a name such as Europe/London")
+    return name
+
+
+Slug = Annotated[str, Field(min_length=1, max_length=50), AfterValidator(_slug)]
+
+
+class TenantSettings(Input):
+    name: Annotated[str, Field(min_length=1, max_length=200), STORABLE] | None = None
+    time_zone: Annotated[str, AfterValidator(_time_zone)] | None = Field(
+        None, description="Times without an offset are read in this zone."
+    )
+    currency: Annotated[str, StringConstraints(pattern="^[A-Za-z]{3}$", to_upper=True)] | None = None
+
+
+class NewTenant(TenantSettings):
+    slug: Slug
+
+
+def create_tenant(slug: str, *, actor: str, generated: bool = False, **settings: Any) -> tuple[Tenant, str, str]:
+    """Returns the tenant with its first secret and public keys."""
+    fields = validate(NewTenant, {"slug": slug, **settings}).model_dump(exclude_none=True)
+    try:
+        with transaction.atomic():
+            tenant = Tenant.objects.create(**{"name": slug, **fields}, generated=generated)
+            with tenant_scope(tenant.pk):
+                audit.record("tenant.created", actor=actor, **fields)
+                _, secret = keys.create(Key.Kind.SECRET, actor=actor)
+                _, public = keys.create(Key.Kind.PUBLIC, actor=actor)
+    except IntegrityError:
+        raise Refused("tenant_exists", f"A tenant named {slug!r} already exists.", status=409) from None
+    return tenant, secret, public
+
+
+def get_tenant(slug: str) -> Tenant:
+    tenant = Tenant.objects.filter(slug=slug).first()
+    if tenant is None:
+        raise NotFound(f"There is no tenant named {slug!r}. Create it with: reco tenant create {slug}")
+    return tenant
+
+
+def current_tenant() -> Tenant:
+    return Tenant.objects.get(pk=current_tenant_id())
+
+
+@transaction.atomic
+def update_tenant(settings: TenantSettings, *, actor: str) -> Tenant:
+    if fields := settings.model_dump(exclude_none=True):
+        Tenant.objects.filter(pk=current_tenant_id()).update(**fields)
+        audit.record("tenant.updated", actor=actor, **fields)
+    return current_tenant()
+
+
+def new_password(user: User) -> str:
+    password = secrets.token_urlsafe(12)
+    user.set_password(password)
+    user.save(update_fields=["password"])
+    return password
+
+
+@transaction.atomic
+def set_member(email: str, role: str, *, actor: str) -> tuple[User, str | None]:
+    """Adds a member or changes their role. A new login comes with its generated password."""
+    email = email.strip().lower()
+    try:
+        validate_email(email)
+    except ValidationError:
+        raise Refused("invalid", f"{email!r} is not an email address.", field="email") from None
+    user, created = User.objects.get_or_create(email=email)
+    if role != Member.Role.OWNER:
+        _keep_an_owner(email)
+    Member.objects.update_or_create(user=user, defaults={"role": role})
+    audit.record("member.set", actor=actor, email=email, role=role)
+    return user, new_password(user) if created else None
+
+
+@transaction.atomic
+def remove_member(email: str, *, actor: str) -> None:
+    email = email.strip().lower()
+    _keep_an_owner(email)
+    if not Member.objects.filter(user__email=email).delete()[0]:
+        raise NotFound(f"{email} is not a member.")
+    audit.record("member.removed", actor=actor, email=email)
+
+
+def _keep_an_owner(leaving: str) -> None:
+    owners = Member.objects.select_for_update(of=["self"]).filter(role=Member.Role.OWNER)
+    if list(owners.values_list("user__email", flat=True)) == [leaving]:
+        raise Refused("last_owner", f"{leaving} is the only owner. Make someone else an owner first.", status=409)

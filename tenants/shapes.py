@@ -1,0 +1,51 @@
+"""Input validation shared by the API and the command line."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
+
+from tenants.errors import Refused, did_you_mean
+
+S = TypeVar("S", bound=BaseModel)
+
+
+class Input(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class Output(BaseModel):
+    model_config = ConfigDict(from_attributes=True, defer_build=True)
+
+
+def _storable(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("must not contain the NUL character")
+    return text
+
+
+STORABLE = AfterValidator(_storable)
+Text = Annotated[str, STORABLE]
+
+
+def explain(shape: type[BaseModel], error: ValidationError) -> tuple[str, str]:
+    """The first fault as (field, sentence). A misspelt name comes first: it causes the other faults."""
+    fault: ErrorDetails = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    field = ".".join(map(str, fault["loc"]))
+    if fault["type"] == "extra_forbidden":
+        return field, f"{field!r} is not a known field.{did_you_mean(field, shape.model_fields)}"
+    if fault["type"] == "missing":
+        return field, f"{field!r} is required."
+    if fault["type"] == "model_type":
+        return field, f"{field or 'The input'} must be a JSON object."
+    message = fault["msg"].removeprefix("Value error, ")
+    return field, f"{field}: {message}." if field else f"{message}."
+
+
+def validate(shape: type[S], data: Mapping[str, Any]) -> S:
+    try:
+        return shape.model_validate(data)
+    except ValidationError as error:
+        field, message = explain(shape, error)
+        raise Refused("invalid", message, field=field or None) from None
