@@ -1,0 +1,104 @@
+"""Events into the catalog, from the API and from files alike: `check`, then `Identifier.keys`, then `store`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys.catalog import references, times
+from recsys.catalog.identity import Identifier
+from recsys.catalog.models import Event
+from recsys.catalog.records import Counts
+from recsys.catalog.shapes import MAX_ID, MAX_NUMBER, BadRow, EventIn, check_rows
+from recsys.catalog.writing import Write, writing
+from tenants import bulk
+
+_TEXTS = ("id", "user", "session", "item", "type", "order", "scorecard")
+# `time` is in microseconds. `title` is what a line calls its item, for items that no catalogue describes.
+SCHEMA = pa.schema(
+    dict.fromkeys((*_TEXTS, "title"), pa.string())
+    | dict.fromkeys(("quantity", "price", "rating"), pa.float64())
+    | {"time": pa.int64()}
+)
+_CLOCK_SLACK = 2 * times.DAY
+
+
+def check(events: pa.Table) -> tuple[pa.Table, list[BadRow]]:
+    """The good rows, in `SCHEMA` with absent columns null and further columns kept, and the bad ones."""
+    for field in SCHEMA:
+        if field.name not in events.column_names:
+            events = events.append_column(field, pa.nulls(events.num_rows, field.type))
+    columns = {name: events[name] for name in events.column_names}
+    columns["type"] = pc.utf8_lower(pc.utf8_trim_whitespace(columns["type"]))
+    columns["title"] = pc.utf8_slice_codeunits(pc.replace_substring(columns["title"], "\0", ""), 0, 1000)
+    bad: dict[int, BadRow] = {}
+
+    def refuse(mask: pa.ChunkedArray, name: str, reason: str) -> None:
+        if pc.any(mask).as_py():
+            for row in np.flatnonzero(np.asarray(mask.fill_null(False))).tolist():
+                bad.setdefault(row, BadRow(row, name, f"{name} {reason}."))
+
+    for name in _TEXTS:
+        if columns[name].null_count < events.num_rows:
+            length = pc.utf8_length(columns[name])
+            refuse(pc.greater(length, MAX_ID), name, f"is longer than {MAX_ID} characters")
+            refuse(pc.match_substring(columns[name], "\0"), name, "contains the NUL character")
+            columns[name] = pc.if_else(pc.equal(length, 0), None, columns[name])
+    for name in ("item", "type"):
+        refuse(pc.is_null(columns[name]), name, "is missing")
+    for name in ("quantity", "price", "rating"):
+        refuse(pc.invert(pc.less_equal(pc.abs(columns[name]), MAX_NUMBER)), name, "is not a usable number")
+    refuse(pc.less_equal(columns["quantity"], 0), "quantity", "must be above 0; a refund is an event of type return")
+    refuse(pc.less(columns["price"], 0), "price", "must not be negative")
+    refuse(pc.and_(pc.equal(columns["type"], "rating"), pc.is_null(columns["rating"])), "rating", "is missing")
+    refuse(pc.greater(columns["time"], times.now() + _CLOCK_SLACK), "time", "is in the future")
+    good = pa.table(columns)
+    if bad:
+        keep = np.ones(events.num_rows, bool)
+        keep[list(bad)] = False
+        good = good.filter(keep)
+    return good, sorted(bad.values())
+
+
+def store(write: Write, events: pa.Table, keys: np.ndarray) -> int:
+    """Stores checked events, and the items and customers they name. Returns how many events were new."""
+    if not events.num_rows:
+        return 0
+    events = events.set_column(events.column_names.index("time"), "time", events["time"].fill_null(times.now()))
+    columns: dict[str, Any] = {
+        "key": keys,
+        "ref": events["id"],
+        "item_id": references.item_ids(write, events),
+        "customer_id": references.customer_ids(write, events),
+        **{name: events[name] for name in ("type", "time", "order", "quantity", "price", "rating")},
+        **{name: events[name] for name in ("session", "scorecard")},
+        "revision": pa.repeat(write.revision, events.num_rows),
+        "import_id": pa.repeat(write.import_id, events.num_rows),
+        "from_browser": pa.repeat(write.from_browser or None, events.num_rows),
+    }
+    rows = pa.table(columns)
+    rows = rows.select([name for name in rows.column_names if rows[name].null_count < rows.num_rows])
+    added = bulk.insert(Event, rows, unique="key")
+    write.changed |= added > 0
+    return added
+
+
+def record(rows: Sequence[Any], time_zone: str, *, from_browser: bool = False) -> tuple[Counts, list[BadRow]]:
+    """Stores a batch in the API's form."""
+    parsed, bad = check_rows(EventIn, rows)
+    columns = {name: [getattr(event, name, None) for event in parsed.values()] for name in SCHEMA.names}
+    now = times.now()
+    # With no id, order or time, nothing tells a retry from a real repeat, so the arrival time makes it new.
+    columns["time"] = [
+        times.to_micros(event.time, time_zone) if event.time else None if event.order else now
+        for event in parsed.values()
+    ]
+    good, invalid = check(pa.table(columns, schema=SCHEMA))
+    positions = list(parsed)
+    bad += [BadRow(positions[row.row], row.field, row.reason) for row in invalid]
+    keys = Identifier().keys(good)
+    with writing(from_browser=from_browser) as write:
+        added = store(write, good, keys)
+    return Counts(added=added, unchanged=good.num_rows - added), sorted(bad)

@@ -1,0 +1,86 @@
+"""The catalog as the API would take it back."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+from django.db.models import QuerySet
+
+from recsys.catalog import records, times
+from recsys.catalog.models import Customer, Event, Item
+from recsys.catalog.records import Record
+from tenants import bulk
+
+_PAGE = 100_000
+_ID = pa.field("id", pa.int64())
+_REFS = pa.schema([_ID, ("ref", pa.string())])
+_EVENTS = pa.schema(
+    dict.fromkeys(("ref", "type", "order", "session", "scorecard"), pa.string())
+    | dict.fromkeys(("customer_id", "item_id", "time"), pa.int64())
+    | dict.fromkeys(("quantity", "price", "rating"), pa.float64())
+)
+
+
+def _pages(rows: QuerySet[Any], fields: pa.Schema) -> Iterator[list[Record]]:
+    ids = bulk.read(rows.order_by("id"), pa.schema([_ID]))["id"].to_numpy()
+    for start in range(0, len(ids), _PAGE):
+        first, last = ids[start : start + _PAGE][[0, -1]].tolist()
+        yield records.decode(bulk.read(rows.filter(id__range=(first, last)).order_by("id"), fields))
+
+
+def _given(record: Record) -> Record:
+    return {name: value for name, value in record.items() if value is not None}
+
+
+def _time(micros: int | None) -> str | None:
+    return None if micros is None else times.from_micros(micros).isoformat()
+
+
+def item_record(row: Record) -> Record:
+    fields = {name: row[name] for name in records.ITEM_FIELDS.names if name not in ("ref", "origin")}
+    return _given({"id": row["ref"], **fields, "created": _time(row["created"])})
+
+
+def customer_record(row: Record) -> Record:
+    consent = {channel: answer for channel, (answer, _) in row["consent"].items()}
+    user = row["ref"].removeprefix(Customer.USER)
+    return _given({"id": user, "email": row["email"], "consent": consent, "attributes": row["attributes"]})
+
+
+def items() -> Iterator[Record]:
+    for page in _pages(Item.objects.all(), records.ITEM_FIELDS):
+        yield from map(item_record, page)
+
+
+def customers() -> Iterator[Record]:
+    for page in _pages(Customer.objects.filter(ref__startswith=Customer.USER), records.CUSTOMER_FIELDS):
+        yield from map(customer_record, page)
+
+
+def _refs(rows: QuerySet[Any], page: list[Record], column: str) -> dict[int, str]:
+    table = bulk.read_matching(rows, "id", list({row[column] for row in page} - {None}), _REFS)
+    return dict(zip(table["id"].to_pylist(), table["ref"].to_pylist(), strict=True))
+
+
+def events() -> Iterator[Record]:
+    for page in _pages(Event.objects.all(), _EVENTS):
+        item_refs = _refs(Item.objects.all(), page, "item_id")
+        customer_refs = _refs(Customer.objects.all(), page, "customer_id")
+        for row in page:
+            ref = customer_refs.get(row["customer_id"], "")
+            quantity = row["quantity"]
+            yield _given(
+                {
+                    "id": row["ref"],
+                    "user": ref.removeprefix(Customer.USER) if ref.startswith(Customer.USER) else None,
+                    "item": item_refs[row["item_id"]],
+                    "type": row["type"],
+                    "time": _time(row["time"]),
+                    "order": row["order"],
+                    "quantity": int(quantity) if quantity is not None and quantity.is_integer() else quantity,
+                    **{name: row[name] for name in ("price", "rating", "session", "scorecard")},
+                }
+            )
+
+
+KINDS = {"items": items, "events": events, "customers": customers}

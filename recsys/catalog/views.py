@@ -1,0 +1,101 @@
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from django.http import HttpResponse
+from django.urls import path
+from drf_spectacular.utils import extend_schema
+from pydantic import Field, SkipValidation
+from rest_framework.request import Request
+
+from recsys.catalog import events, export, records
+from recsys.catalog.models import Customer, Item
+from recsys.catalog.shapes import MAX_BATCH, BadRow, CustomerIn, EventIn, Id, ItemIn, check_rows
+from recsys.catalog.writing import writing
+from tenants.api import TenantAPIView, reply
+from tenants.errors import NotFound, Refused
+from tenants.openapi import query_parameters
+from tenants.shapes import Input, Output
+
+_BATCH = Field(max_length=MAX_BATCH)
+
+
+# Rows are checked one by one afterwards, so that a bad one does not lose the rest.
+class EventBatch(Input):
+    events: Annotated[list[SkipValidation[EventIn]], _BATCH]
+
+
+class ItemBatch(Input):
+    items: Annotated[list[SkipValidation[ItemIn]], _BATCH]
+
+
+class CustomerBatch(Input):
+    customers: Annotated[list[SkipValidation[CustomerIn]], _BATCH]
+
+
+class ById(Input):
+    id: Id
+
+
+class SkippedRow(Output):
+    index: int = Field(description="The row's position in the batch, from 0.")
+    field: str
+    reason: str
+
+
+class BatchReceipt(Output):
+    added: int
+    changed: int
+    unchanged: int = Field(description="Rows that were already stored, such as a retried event.")
+    skipped: int
+    problems: list[SkippedRow] = Field(description="One for each skipped row. If every row is bad, the answer is 400.")
+
+
+def receipt(name: str, counts: records.Counts, bad: list[BadRow]) -> HttpResponse:
+    if bad and not any(asdict(counts).values()):
+        field = f"{name}.{bad[0].row}.{bad[0].field}".rstrip(".")
+        raise Refused("invalid", f"No row could be stored. Row {bad[0].row}: {bad[0].reason}", field=field)
+    problems = [SkippedRow(index=row.row, field=row.field, reason=row.reason) for row in bad]
+    return reply(BatchReceipt(**asdict(counts), skipped=len(bad), problems=problems))
+
+
+class EventsView(TenantAPIView):
+    @extend_schema(summary="Record events", request=EventBatch, responses=BatchReceipt)
+    def post(self, request: Request) -> HttpResponse:
+        return receipt("events", *events.record(self.body(EventBatch).events, self.tenant.time_zone))
+
+
+class ItemsView(TenantAPIView):
+    @extend_schema(summary="Read one item", parameters=query_parameters(ById), responses=ItemIn)
+    def get(self, request: Request) -> HttpResponse:
+        row: Any = Item.objects.filter(ref=self.query(ById).id).values().first()
+        if row is None:
+            raise NotFound("There is no item with that id.")
+        return reply(ItemIn(**export.item_record(row)))
+
+    @extend_schema(summary="Add or change items", request=ItemBatch, responses=BatchReceipt)
+    def post(self, request: Request) -> HttpResponse:
+        good, bad = check_rows(ItemIn, self.body(ItemBatch).items)
+        with writing() as write:
+            return receipt("items", records.upsert_items(write, list(good.values())), bad)
+
+
+class CustomersView(TenantAPIView):
+    @extend_schema(summary="Read one customer", parameters=query_parameters(ById), responses=CustomerIn)
+    def get(self, request: Request) -> HttpResponse:
+        row: Any = Customer.objects.filter(ref=Customer.USER + self.query(ById).id).values().first()
+        if row is None:
+            raise NotFound("There is no customer with that id.")
+        return reply(CustomerIn(**export.customer_record(row)))
+
+    @extend_schema(summary="Add or change customers", request=CustomerBatch, responses=BatchReceipt)
+    def post(self, request: Request) -> HttpResponse:
+        good, bad = check_rows(CustomerIn, self.body(CustomerBatch).customers)
+        with writing() as write:
+            return receipt("customers", records.upsert_customers(write, list(good.values())), bad)
+
+
+urlpatterns = [
+    path("events", EventsView.as_view()),
+    path("items", ItemsView.as_view()),
+    path("customers", CustomersView.as_view()),
+]

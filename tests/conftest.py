@@ -1,0 +1,33 @@
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis
+
+from tests.shops import Shop
+
+hypothesis.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
+)
+hypothesis.load_profile("seeded")
+
+
+@pytest.fixture
+def rival(db, settings):
+    """A second tenant, present in every test that has a first."""
+    shutil.rmtree(settings.RECO_HOME / "tenants", ignore_errors=True)  # SQLite reuses ids after a rollback.
+    return Shop("rival")
+
+
+@pytest.fixture
+def shop(rival):
+    return Shop("shop")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("The public data sets are not beside the checkout, in ../shared/data.")
+    return folder

@@ -1,0 +1,15 @@
+import atexit
+import os
+import shutil
+import tempfile
+
+os.environ["RECO_HOME"] = tempfile.mkdtemp(prefix="reco-tests-")
+atexit.register(shutil.rmtree, os.environ["RECO_HOME"], ignore_errors=True)
+
+from reco.settings import *  # noqa: E402, F403
+from reco.settings import DATABASES, RECO_HOME  # noqa: E402
+
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
+    # A file, since an in-memory database hides locking.
+    DATABASES["default"]["TEST"] = {"NAME": RECO_HOME / "test.sqlite3"}

@@ -1,0 +1,68 @@
+"""A tenant as its users reach it: through the API with its key, and through the `reco` command."""
+
+import contextlib
+import io
+import json
+from dataclasses import dataclass
+
+from django.test import Client
+
+from reco import cli
+from tenants import services
+from tenants.scope import tenant_scope
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+def reco(*words):
+    """Runs a command in this process, on the test database."""
+    out, err = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", newline=""), io.StringIO()
+    code = 0
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        try:
+            cli.main([str(word) for word in words])
+        except SystemExit as stop:
+            code = stop.code if isinstance(stop.code, int) else 1
+            err.write(stop.code if isinstance(stop.code, str) else "")
+    out.flush()
+    return Outcome(code, out.buffer.getvalue().decode(), err.getvalue())
+
+
+class Shop:
+    def __init__(self, slug, **settings):
+        self.slug = slug
+        self.tenant, self.secret_key, self.public_key = services.create_tenant(slug, actor="test", **settings)
+
+    def scope(self):
+        return tenant_scope(self.tenant.pk)
+
+    def call(self, method, path, body=None, *, key=None, **query):
+        data = body if isinstance(body, str | bytes) else "" if body is None else json.dumps(body)
+        headers = {"Authorization": f"Bearer {key or self.secret_key}"}
+        return Client().generic(
+            method, f"/api/v1/{path}", data, "application/json", headers=headers, query_params=query
+        )
+
+    def ok(self, method, path, body=None, **query):
+        response = self.call(method, path, body, **query)
+        assert response.status_code < 300, response.content
+        return response.json() if response.content else None
+
+    def add(self, kind, *rows):
+        receipt = self.ok("POST", kind, {kind: list(rows)})
+        assert not receipt["problems"]
+        return receipt
+
+    def export(self, kind):
+        outcome = reco("export", self.slug, kind)
+        assert outcome.code == 0, outcome.err
+        return [json.loads(line) for line in outcome.out.split("\n") if line]
