@@ -18,10 +18,10 @@ class Channel(filesystem.Channel):
             data_folder_in=self.folder, data_folder_out=self.folder, control_folder=self.folder / "control"
         )
 
-    def _put(self, queue: str, message: Any, **options: Any) -> None:
+    def _put(self, queue: str, payload: Any, **options: Any) -> None:  # type: ignore[override]
         # kombu writes in place, so a worker can take a file that is still empty and crash on it.
         draft = self.folder / f"{time.time_ns()}_{uuid.uuid4()}"
-        draft.write_text(dumps(message))
+        draft.write_text(dumps(payload))
         draft.rename(f"{draft}.{queue}.msg")
 
 
