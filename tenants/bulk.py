@@ -43,7 +43,7 @@ def insert(model: type[TenantModel], rows: pa.Table, *, unique: str, replace: bo
     with transaction.atomic(savepoint=False), connection.cursor() as cursor:
         if connection.vendor == "sqlite":
             written = 0
-            with _sqlite_cache(cursor, rows.num_rows), connection.wrap_database_errors:
+            with large_load(rows.num_rows), connection.wrap_database_errors:
                 for start in range(0, rows.num_rows, _SLICE):
                     row, lists = values(rows.slice(start, _SLICE), "?")
                     done = connection.connection.executemany(statement(f"VALUES {row}"), zip(*lists, strict=True))
@@ -68,16 +68,18 @@ def insert(model: type[TenantModel], rows: pa.Table, *, unique: str, replace: bo
 
 
 @contextmanager
-def _sqlite_cache(cursor: Any, rows: int) -> Iterator[None]:
-    """Index pages are hit at random, so a large load needs more than SQLite's 2 MB of cache."""
-    if rows < _SLICE:
+def large_load(rows: int) -> Iterator[None]:
+    """Around the inserts of one load. Index pages are hit at random, so SQLite needs more than its 2 MB of cache."""
+    if connection.vendor != "sqlite" or rows < _SLICE:
         yield
         return
-    cursor.execute("PRAGMA cache_size = -400000")
+    database = connection.connection
+    (before,) = database.execute("PRAGMA cache_size").fetchone()
+    database.execute("PRAGMA cache_size = -400000")
     try:
         yield
     finally:
-        cursor.execute("PRAGMA cache_size = -2000")
+        database.execute(f"PRAGMA cache_size = {before}")
 
 
 def read(rows: QuerySet[Any], schema: pa.Schema) -> pa.Table:
@@ -113,10 +115,13 @@ def read(rows: QuerySet[Any], schema: pa.Schema) -> pa.Table:
     )
 
 
+def matching(rows: QuerySet[Any], field: str, wanted: Sequence[Any]) -> Iterator[QuerySet[Any]]:
+    """The rows whose field is one of the wanted values, in as many querysets as that takes."""
+    step = 20_000  # SQLite takes at most 32,766 parameters.
+    return (rows.filter(**{f"{field}__in": wanted[at : at + step]}) for at in range(0, len(wanted), step))
+
+
 def read_matching(rows: QuerySet[Any], field: str, wanted: Sequence[Any], schema: pa.Schema) -> pa.Table:
     """`read`, of the rows whose field is one of the wanted values, however many those are."""
-    step = 20_000  # SQLite takes at most 32,766 parameters.
-    parts = [
-        read(rows.filter(**{f"{field}__in": wanted[at : at + step]}), schema) for at in range(0, len(wanted), step)
-    ]
+    parts = [read(some, schema) for some in matching(rows, field, wanted)]
     return pa.concat_tables(parts) if parts else schema.empty_table()

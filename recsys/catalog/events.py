@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.catalog import references, times
+from recsys.catalog import times
 from recsys.catalog.identity import Identifier
 from recsys.catalog.models import Event
 from recsys.catalog.records import Counts
+from recsys.catalog.references import References
 from recsys.catalog.shapes import MAX_ID, MAX_NUMBER, BadRow, EventIn, check_rows
 from recsys.catalog.writing import Write, writing
 from tenants import bulk
@@ -62,16 +63,23 @@ def check(events: pa.Table) -> tuple[pa.Table, list[BadRow]]:
     return good, sorted(bad.values())
 
 
-def store(write: Write, events: pa.Table, keys: np.ndarray) -> int:
-    """Stores checked events, and the items and customers they name. Returns how many events were new."""
+def store(write: Write, events: pa.Table, keys: np.ndarray, references: References | None = None) -> int:
+    """Stores checked events, and the items and customers they name. Returns how many events were new.
+
+    A file in several parts resolves its references once, and passes them with each part.
+    """
     if not events.num_rows:
         return 0
+    if references is None:
+        references = References()
+        references.add(events)
+        references.resolve(write)
     events = events.set_column(events.column_names.index("time"), "time", events["time"].fill_null(times.now()))
     columns: dict[str, Any] = {
         "key": keys,
         "ref": events["id"],
-        "item_id": references.item_ids(write, events),
-        "customer_id": references.customer_ids(write, events),
+        "item_id": references.item_ids(events),
+        "customer_id": references.customer_ids(events),
         **{name: events[name] for name in ("type", "time", "order", "quantity", "price", "rating")},
         **{name: events[name] for name in ("session", "scorecard")},
         "revision": pa.repeat(write.revision, events.num_rows),

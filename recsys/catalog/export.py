@@ -1,5 +1,6 @@
 """The catalog as the API would take it back."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from django.db.models import QuerySet
 from recsys.catalog import records, times
 from recsys.catalog.models import Customer, Event, Item
 from recsys.catalog.records import Record
+from recsys.catalog.shapes import MAX_ALIASES
 from tenants import bulk
 
 _PAGE = 100_000
@@ -37,8 +39,9 @@ def _time(micros: int | None) -> str | None:
 
 
 def item_record(row: Record) -> Record:
-    fields = {name: row[name] for name in records.ITEM_FIELDS.names if name not in ("ref", "origin")}
-    return _given({"id": row["ref"], **fields, "created": _time(row["created"])})
+    fields = {name: row[name] for name in records.ITEM_FIELDS.names if name not in ("ref", "origin", "stands_for")}
+    fields |= {"created": _time(row["created"]), "aliases": row["aliases"] or None}
+    return _given({"id": row["ref"], **fields, "listed": None if row["origin"] == Item.Origin.CATALOG else False})
 
 
 def customer_record(row: Record) -> Record:
@@ -48,8 +51,14 @@ def customer_record(row: Record) -> Record:
 
 
 def items() -> Iterator[Record]:
-    for page in _pages(Item.objects.all(), records.ITEM_FIELDS):
-        yield from map(item_record, page)
+    """A reference that stands for an item is given as one of that item's aliases."""
+    references = defaultdict(list)
+    for target, ref in Item.objects.exclude(stands_for=None).order_by("id").values_list("stands_for", "ref"):
+        references[target].append(ref)
+    for page in _pages(Item.objects.filter(stands_for=None), records.ITEM_FIELDS.append(_ID)):
+        for row in page:
+            aliases = list(dict.fromkeys(row["aliases"] + references.get(row["id"], [])))
+            yield item_record(row | {"aliases": aliases[-MAX_ALIASES:]})
 
 
 def customers() -> Iterator[Record]:

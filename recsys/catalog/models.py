@@ -35,6 +35,7 @@ class Item(TenantModel):
     url = models.TextField(null=True)
     image = models.TextField(null=True)
     attributes = models.JSONField(db_default={})
+    aliases = models.JSONField(db_default=[])  # Other names that order lines may use for it.
     created = models.BigIntegerField(null=True)  # When the shop first listed it, if the shop says.
     seen = models.BigIntegerField(null=True)  # Of an item known only from events: its latest event, within a day.
     revision = models.BigIntegerField()
@@ -85,4 +86,7 @@ class Event(TenantModel):
 
     class Meta(TenantModel.Meta):
         constraints = [models.UniqueConstraint(fields=["tenant", "key"], name="event_once")]
-        indexes = [models.Index(fields=["tenant", "customer_id", "revision"], name="event_by_customer")]
+        indexes = [
+            models.Index(fields=["tenant", "customer_id", "revision"], name="event_by_customer"),
+            models.Index(fields=["tenant", "order"], condition=models.Q(order__isnull=False), name="event_by_order"),
+        ]

@@ -1,15 +1,15 @@
 """Upserts of items and customers."""
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import pyarrow as pa
+from pydantic_core import from_json, to_json
 
 from recsys.catalog import times
 from recsys.catalog.models import Customer, Item
-from recsys.catalog.shapes import MAX_ATTRIBUTES, CustomerIn, ItemIn
+from recsys.catalog.shapes import MAX_ALIASES, MAX_ATTRIBUTES, CustomerIn, ItemIn
 from recsys.catalog.writing import Write
 from tenants import bulk
 from tenants.errors import Refused
@@ -19,13 +19,20 @@ from tenants.services import current_tenant
 Record = dict[str, Any]
 Given = TypeVar("Given", ItemIn, CustomerIn)
 
-_JSON = ("categories", "attributes", "consent")
+_JSON = ("categories", "attributes", "consent", "aliases")
 _text = pa.string()
 ITEM_FIELDS = pa.schema(
     {"ref": _text, "origin": _text, "title": _text, "group": _text, "price": pa.float64(), "available": pa.bool_()}
     | {"categories": _text, "url": _text, "image": _text, "attributes": _text, "created": pa.int64()}
+    | {"aliases": _text, "stands_for": pa.int64()}
 )
 CUSTOMER_FIELDS = pa.schema({"ref": _text, "email": _text, "consent": _text, "attributes": _text})
+FIELDS: dict[type[TenantModel], pa.Schema] = {Item: ITEM_FIELDS, Customer: CUSTOMER_FIELDS}
+_BLANK: dict[type[TenantModel], Record] = {
+    Item: dict.fromkeys(ITEM_FIELDS.names)
+    | {"origin": Item.Origin.EVENTS.value, "available": True, "categories": [], "attributes": {}, "aliases": []},
+    Customer: dict.fromkeys(CUSTOMER_FIELDS.names) | {"consent": {}, "attributes": {}},
+}
 
 
 @dataclass(frozen=True)
@@ -34,12 +41,15 @@ class Counts:
     changed: int = 0
     unchanged: int = 0
 
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(self.added + other.added, self.changed + other.changed, self.unchanged + other.unchanged)
+
 
 def decode(table: pa.Table) -> list[Record]:
     """Rows from `bulk.read`, with their JSON columns parsed."""
     columns = table.to_pydict()
     for name in columns.keys() & _JSON:
-        columns[name] = json.loads(f"[{','.join(columns[name])}]")
+        columns[name] = from_json(f"[{','.join(columns[name])}]")
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
@@ -47,27 +57,31 @@ def upsert_items(write: Write, items: Sequence[ItemIn]) -> Counts:
     time_zone = current_tenant().time_zone
 
     def merge(stored: Record | None, item: ItemIn) -> Record:
-        record = dict(stored or _blank(ITEM_FIELDS, available=True, categories=[]))
-        record |= {name: getattr(item, name) for name in item.model_fields_set - {"id", "attributes"}}
+        record = dict(stored or blank(Item))
+        given = item.model_fields_set - {"id", "attributes", "aliases", "listed"}
+        record |= {name: getattr(item, name) for name in given}
+        if "aliases" in item.model_fields_set:
+            names = [] if item.aliases is None else dict.fromkeys(record["aliases"] + item.aliases)
+            record["aliases"] = list(names)[-MAX_ALIASES:]
         if item.created is not None:
             record["created"] = times.to_micros(item.created, time_zone)
-        listed = write.import_id is not None or item.title is not None or record["origin"] == Item.Origin.CATALOG
+        if item.listed and (write.import_id is not None or item.title is not None):
+            record |= {"origin": Item.Origin.CATALOG.value, "stands_for": None}
+        elif record["origin"] != Item.Origin.CATALOG and (item.listed or _says_more_than_events(item)):
+            record["origin"] = Item.Origin.EDITED.value
         return record | {
-            "origin": (Item.Origin.CATALOG if listed else Item.Origin.EDITED).value,
             "categories": record["categories"] or [],
             "attributes": _merge_attributes(record["attributes"], item),
         }
 
-    counts = _upsert(write, Item, ITEM_FIELDS, "", items, merge)
-    write.items_changed |= bool(counts.added or counts.changed)
-    return counts
+    return _upsert(write, Item, "", items, merge)
 
 
 def upsert_customers(write: Write, customers: Sequence[CustomerIn]) -> Counts:
     time_zone, now = current_tenant().time_zone, times.now()
 
     def merge(stored: Record | None, customer: CustomerIn) -> Record:
-        record = dict(stored or _blank(CUSTOMER_FIELDS, consent={}))
+        record = dict(stored or blank(Customer))
         if "email" in customer.model_fields_set:
             record["email"] = (customer.email or "").strip().lower() or None
         if "consent" in customer.model_fields_set:
@@ -75,13 +89,16 @@ def upsert_customers(write: Write, customers: Sequence[CustomerIn]) -> Counts:
             record["consent"] = _merge_consent(record["consent"], customer.consent, given, now)
         return record | {"attributes": _merge_attributes(record["attributes"], customer)}
 
-    counts = _upsert(write, Customer, CUSTOMER_FIELDS, Customer.USER, customers, merge)
-    write.changed |= bool(counts.added or counts.changed)
-    return counts
+    return _upsert(write, Customer, Customer.USER, customers, merge)
 
 
-def _blank(fields: pa.Schema, **defaults: Any) -> Record:
-    return dict.fromkeys(fields.names) | {"attributes": {}} | defaults
+def _says_more_than_events(item: ItemIn) -> bool:
+    return not item.available or any((item.group, item.categories, item.url, item.image, item.attributes))
+
+
+def blank(model: type[TenantModel]) -> Record:
+    """A row of which nothing is known. Its lists and objects are shared: replace them, never change them."""
+    return _BLANK[model]
 
 
 def _merge_attributes(stored: Record, given: ItemIn | CustomerIn) -> Record:
@@ -107,25 +124,36 @@ def _merge_consent(stored: Record, answers: dict[str, bool] | None, given: int |
     return merged
 
 
+def load(model: type[TenantModel], refs: Sequence[str]) -> dict[str, Record]:
+    return {row["ref"]: row for row in decode(bulk.read_matching(model.objects.all(), "ref", refs, FIELDS[model]))}
+
+
+def save(write: Write, model: type[TenantModel], rows: Sequence[Record]) -> None:
+    """Writes whole rows over the stored ones."""
+    columns = {name: [record[name] for record in rows] for name in FIELDS[model].names}
+    for name in columns.keys() & _JSON:
+        columns[name] = list(map(to_json, columns[name]))
+    table = pa.table(columns, schema=FIELDS[model]).append_column("revision", pa.repeat(write.revision, len(rows)))
+    if bulk.insert(model, table, unique="ref", replace=True):
+        write.changed = True
+        write.items_changed |= model is Item
+
+
 def _upsert(
     write: Write,
     model: type[TenantModel],
-    fields: pa.Schema,
     prefix: str,
     rows: Sequence[Given],
     merge: Callable[[Record | None, Given], Record],
 ) -> Counts:
     refs = [prefix + row.id for row in rows]
-    found = bulk.read_matching(model.objects.all(), "ref", list(dict.fromkeys(refs)), fields)
-    stored = {record["ref"]: record for record in decode(found)}
+    stored = load(model, list(dict.fromkeys(refs)))
     merged: dict[str, Record] = {}
     for ref, row in zip(refs, rows, strict=True):
         merged[ref] = merge(merged.get(ref) or stored.get(ref), row) | {"ref": ref}
     different = [record for ref, record in merged.items() if record != stored.get(ref)]
-    columns = {name: [record[name] for record in different] for name in fields.names}
-    for name in columns.keys() & _JSON:
-        columns[name] = list(map(json.JSONEncoder(ensure_ascii=False).encode, columns[name]))
-    table = pa.table(columns, schema=fields).append_column("revision", pa.repeat(write.revision, len(different)))
-    bulk.insert(model, table, unique="ref", replace=True)
+    for record in different:
+        write.note(model, stored.get(record["ref"]), record)
+    save(write, model, different)
     added = len(merged) - len(stored)
     return Counts(added, len(different) - added, len(rows) - len(different))

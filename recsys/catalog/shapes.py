@@ -12,6 +12,7 @@ from tenants.shapes import STORABLE, Input, S, explain
 MAX_BATCH: Final = 10_000
 MAX_ID: Final = 255
 MAX_ATTRIBUTES: Final = 200
+MAX_ALIASES: Final = 100
 MAX_NUMBER: Final = 1e12
 
 
@@ -72,6 +73,10 @@ class ItemIn(Input):
     url: WebAddress | None = None
     image: WebAddress | None = None
     created: Time | None = Field(None, description="When the shop first listed it.")
+    aliases: Annotated[list[Id], Field(max_length=MAX_ALIASES)] | None = Field(
+        None, description="Other names that events use for it, such as a barcode. They add to the stored ones."
+    )
+    listed: bool = Field(True, description="False for an item that is not in the catalogue, only named by events.")
     attributes: Attributes | None = Field(None, description="Merged by name; null removes one.")
 
 

@@ -7,7 +7,7 @@ from drf_spectacular.utils import extend_schema
 from pydantic import Field, SkipValidation
 from rest_framework.request import Request
 
-from recsys.catalog import events, export, records
+from recsys.catalog import events, export, joining, records
 from recsys.catalog.models import Customer, Item
 from recsys.catalog.shapes import MAX_BATCH, BadRow, CustomerIn, EventIn, Id, ItemIn, check_rows
 from recsys.catalog.writing import writing
@@ -76,7 +76,10 @@ class ItemsView(TenantAPIView):
     def post(self, request: Request) -> HttpResponse:
         good, bad = check_rows(ItemIn, self.body(ItemBatch).items)
         with writing() as write:
-            return receipt("items", records.upsert_items(write, list(good.values())), bad)
+            counts = records.upsert_items(write, list(good.values()))
+            if write.items_changed and any("aliases" in item.model_fields_set for item in good.values()):
+                joining.join(write)
+            return receipt("items", counts, bad)
 
 
 class CustomersView(TenantAPIView):

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from django.db import transaction
 from django.dispatch import Signal
@@ -21,6 +22,12 @@ class Write:
     changed: bool = False
     items_changed: bool = False
     rewrote: bool = False  # Removed a row or altered an event, so readers cannot catch up by adding new rows.
+    # (model, row before, row after) for each item and customer that an import changes, so that it can be undone.
+    journal: list[tuple[type, dict[str, Any] | None, dict[str, Any]]] = field(default_factory=list)
+
+    def note(self, model: type, before: dict[str, Any] | None, after: dict[str, Any]) -> None:
+        if self.import_id is not None:
+            self.journal.append((model, before, after))
 
 
 @contextmanager
