@@ -1,0 +1,81 @@
+"""Files with the API's own field names, which `reco export` writes too."""
+
+from functools import partial
+
+from recsys.imports import lines, listings
+from recsys.imports.files.sheet import Sheet, key
+from recsys.imports.formats import table
+from recsys.imports.formats.base import Format
+from recsys.imports.questions import Kind
+
+_EVENT = "id user item type time order quantity price rating session scorecard"
+_ITEM = "id title group price available categories category url image created aliases listed attributes"
+_CUSTOMER = "id email consent consent_time attributes"
+_ITEMS_ONLY = set(_ITEM.split()) - set(_CUSTOMER.split())
+
+
+def _named(fields: str) -> dict[str, str]:
+    return {field: field for field in fields.split()}
+
+
+def _names(sheet: Sheet) -> set[str]:
+    return set(map(key, sheet.header))
+
+
+def _holds_events(sheet: Sheet, kind: Kind | None) -> bool:
+    """Not if another column, such as Date or Qty, stands for a field that is absent."""
+    names = _names(sheet)
+    if kind != "events" and not names & {"user", "type", "order", "session"}:
+        return False
+    others = [name if key(name) not in _EVENT.split() else "" for name in sheet.header]
+    absent = set(_EVENT.split()) - names | {"status", "cancelled"}
+    return not absent & table.known_columns("events", others).keys()
+
+
+def _holds_items(sheet: Sheet, kind: Kind | None) -> bool:
+    names = _names(sheet)
+    if (
+        "title" not in names
+        and "title" in table.known_columns("items", sheet.header)
+        and names - {"description"} == names
+    ):
+        return False
+    return kind == "items" or bool(names & _ITEMS_ONLY and not names & {"email", "consent", "user", "item"})
+
+
+def _holds_customers(sheet: Sheet, kind: Kind | None) -> bool:
+    names = _names(sheet)
+    return kind == "customers" or bool(names & {"email", "consent"} and not names & {"price", "item", "sku"})
+
+
+FORMATS = (
+    Format(
+        "api",
+        "events",
+        _named(_EVENT),
+        "item",
+        partial(lines.read, opaque=True),
+        fits=_holds_events,
+        exact_in_json=True,
+    ),
+    Format(
+        "api",
+        "items",
+        _named(_ITEM),
+        "id",
+        partial(listings.read_items, opaque=True),
+        others_are_attributes=True,
+        fits=_holds_items,
+        exact_in_json=True,
+    ),
+    Format(
+        "api",
+        "customers",
+        _named(_CUSTOMER),
+        "id",
+        partial(listings.read_customers, opaque=True),
+        others_are_attributes=True,
+        fits=_holds_customers,
+        exact_in_json=True,
+    ),
+)

@@ -1,0 +1,71 @@
+"""Amazon Personalize's interactions, items and users. Names in capitals tell them from a plain table."""
+
+from dataclasses import replace
+from functools import partial
+
+import pyarrow.compute as pc
+
+from recsys.imports import lines, listings
+from recsys.imports.files.sheet import Sheet, key
+from recsys.imports.formats import table
+from recsys.imports.formats.base import Format, Test
+from recsys.imports.questions import Kind
+from recsys.imports.rows import Rows
+
+
+def _refine(rows: Rows, values: lines.Lines) -> None:
+    # EVENT_VALUE has no fixed meaning, except on a rating.
+    rated = pc.equal(values["type"], "rating")
+    if rated.true_count:
+        values["rating"] = pc.coalesce(values["rating"], pc.if_else(rated, rows.number("value"), None))
+
+
+def _plain_interactions(sheet: Sheet, kind: Kind | None) -> bool:
+    return table.known_columns("events", sheet.header).keys() <= {
+        "user",
+        "item",
+        "product",
+        "time",
+        "type",
+        "id",
+        "session",
+    }
+
+
+def _without(*names: str) -> Test:
+    return lambda sheet, kind: not any(key(name) in names for name in sheet.header)
+
+
+def _in_capitals(test: Test) -> Test:
+    return lambda sheet, kind: all(name == name.upper() for name in sheet.header) and test(sheet, kind)
+
+
+_ITEMS = table.FORMATS["items"]
+FORMATS = (
+    Format(
+        "personalize_interactions",
+        "events",
+        {"user": "USER_ID", "item": "ITEM_ID", "time": "TIMESTAMP", "type": "EVENT_TYPE", "value": "EVENT_VALUE"},
+        "user item time",
+        partial(lines.read, refine=_refine),
+        fits=_plain_interactions,
+    ),
+    replace(
+        _ITEMS,
+        name="personalize_items",
+        columns=_ITEMS.columns
+        | {"id": "ITEM_ID", "title": "TITLE|NAME|PRODUCT_NAME|ITEM_NAME", "created": "CREATION_TIMESTAMP"}
+        | {"categories": "CATEGORY_L1|GENRES|CATEGORY", "category": "CATEGORY_L2|GENRE_L2"},
+        needs="id",
+        fits=_in_capitals(_without("userid", "timestamp", "orderid", "quantity")),
+    ),
+    Format(
+        "personalize_users",
+        "customers",
+        {"id": "USER_ID", "email": "EMAIL"},
+        "id",
+        partial(listings.read_customers, opaque=True),
+        others_are_attributes=True,
+        fits=_in_capitals(_without("itemid", "timestamp", "productid", "sku", "movieid")),
+    ),
+)

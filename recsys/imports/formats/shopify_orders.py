@@ -1,0 +1,28 @@
+"""Shopify's order export: a row for each line, with the order's status on its first line only."""
+
+from recsys.imports import lines
+from recsys.imports.formats.base import Format
+
+FORMATS = (
+    Format(
+        "shopify_orders",
+        "events",
+        {
+            "order": "Name",
+            "email": "Email",
+            "status": "Financial Status",
+            "cancelled": "Cancelled at",
+            "refunded": "Refunded Amount",
+            "consent": "Accepts Marketing",
+            "time": "Created at",
+            "quantity": "Lineitem quantity",
+            "title": "Lineitem name",
+            "price": "Lineitem price",
+            "item": "Lineitem sku",
+            "country": "Billing Country|Shipping Country",
+            "postcode": "Billing Zip|Shipping Zip",
+        },
+        "order time quantity title|item",
+        lines.read,
+    ),
+)

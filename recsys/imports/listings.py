@@ -1,0 +1,184 @@
+"""Tables with a row for each item or customer. Columns that are no field become attributes."""
+
+import json
+import re
+from collections.abc import Callable
+from html import unescape
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pydantic_core
+
+from recsys.catalog import times
+from recsys.imports import numbers
+from recsys.imports.charges import is_charge
+from recsys.imports.columns import Columns
+from recsys.imports.files.sheet import TYPED, key
+from recsys.imports.rows import Rows, parts_of
+
+ATTRIBUTE = "attribute:"  # Starts the field name of such a column.
+_NUMBER = rf"^(?:{TYPED}-?\d.*|-?(?:0|[1-9]\d{{0,14}})(?:%s\d+)?)$"
+_CODE = re.compile(r"zip|zipcode|post(al)?code|plz|barcode|gtin|ean|upc|isbn|mpn|sku")
+_UNIT = re.compile(r"\s*[(\[](?:[A-Z]{3}|[$€£¥])[)\]]$|\s+(?:in )?(?:EUR|USD|GBP|CHF)$")
+_PRIVATE = re.compile(
+    r"(?<!email)(?<!mail)(address|adresse)|street|strasse|phone|mobile(no|number)|telefon|^(tel|fax|handy|mobil)$|"
+    r"(credit|debit|payment)card|^card(number|no|last|digits|exp|$)|last4|^pan(suffix)?$|cvv|iban|password|ssn"
+)
+
+
+def is_private(column: str) -> bool:
+    """Street addresses, phone numbers and card digits help no recommendation, so they are never stored."""
+    return bool(_PRIVATE.search(key(column)))
+
+
+def other_columns(header: list[str], fields: dict[str, int], kind: str) -> dict[str, int]:
+    return {
+        ATTRIBUTE + name: at
+        for at, name in enumerate(header)
+        if name and at not in fields.values() and not (kind == "customers" and is_private(name))
+    }
+
+
+def split(text: str | None, separator: str = "|") -> list[str]:
+    if text and text.startswith("[") and isinstance(values := from_json(text), list):
+        return [value if isinstance(value, str) else json.dumps(value) for value in values]
+    return [part for part in map(str.strip, (text or "").split(separator)) if part]
+
+
+def from_json(text: str | None) -> Any:
+    """The value, or the text itself if it is not JSON."""
+    try:
+        return None if text is None else pydantic_core.from_json(text)
+    except ValueError:
+        return text
+
+
+def _number(mark: str) -> Callable[[str], Any]:
+    def read(text: str) -> float | None:
+        value = numbers.parse(text, "." if "." in text else mark)
+        return int(value) if value is not None and value.is_integer() else value
+
+    return read
+
+
+def attribute_readers(columns: Columns) -> dict[str, Callable[[str | None], Any]]:
+    """A column has one type on all its rows, so that a filter on it means one thing."""
+
+    def reader(field: str) -> Callable[[str | None], Any]:
+        if columns.anywhere(field, r'\||^\[(?:".*")?\]$') and key(columns.title(field)) != "description":
+            return split
+        read: Callable[[str], Any] = str
+        if columns.everywhere(field, r"(?i)^(?:true|false)$"):
+            read = lambda text: text.lower() == "true"  # noqa: E731
+        elif not _CODE.fullmatch(key(columns.title(field))):
+            if columns.everywhere(field, _NUMBER % r"\."):
+                read = _number(".")
+            elif columns.everywhere(field, _NUMBER % ",") and columns.anywhere(field, r",\d\d?$"):
+                read = _number(",")
+        return lambda text: None if text is None else read(text)
+
+    return {field: reader(field) for field in columns.fields if field.startswith(ATTRIBUTE)}
+
+
+def attributes(rows: Rows, readers: dict[str, Callable[[str | None], Any]]) -> list[Any]:
+    names = [field.removeprefix(ATTRIBUTE) for field in readers]
+    values = [map(read, rows.text(field).to_pylist()) for field, read in readers.items()]
+    given = map(from_json, rows.text("attributes").to_pylist())
+    return [
+        dict(zip(names, row, strict=True)) | (own or {}) if isinstance(own, dict | None) else own
+        for own, *row in zip(given, *values, strict=True)
+    ]
+
+
+def stated(columns: Columns, record: dict[str, Any]) -> dict[str, Any]:
+    """A blank cell clears its field. A key that a JSON record lacks leaves it."""
+    keep_blanks = not columns.sheet.exact
+    return {
+        name: value
+        for name, value in record.items()
+        if value is not None or (keep_blanks and name in columns.fields and name not in ("available", "listed"))
+    }
+
+
+def moments(micros: pa.Array) -> list[Any]:
+    return [None if moment is None else times.from_micros(moment) for moment in micros.to_pylist()]
+
+
+def plain_text(html: str | None) -> str | None:
+    return " ".join(unescape(re.sub(r"<[^<>]*>", " ", (html or "")[:20_000])).replace("\0", "").split())[:5000] or None
+
+
+def without_unit(column: str) -> str:
+    return _UNIT.sub("", column)
+
+
+def web_address(text: str | None) -> str | None:
+    """A file name in place of an address should not cost the shop its item."""
+    return text if text and text.lower().startswith(("http://", "https://", "/")) and len(text) <= 2000 else None
+
+
+def add_product(columns: Columns, line: int, item: dict[str, Any]) -> None:
+    """For an item from a shop's own export, which lists tips and postage among the products."""
+    if item.get("title") and is_charge(item["title"]):
+        item["available"] = False
+        columns.reading.note(f"{item['title']!r} reads as a charge, not a product, so it is stored as unavailable.")
+    item |= {name: web_address(item[name]) for name in ("url", "image") if name in item}
+    if "aliases" in item:
+        names = dict.fromkeys(name for name in item["aliases"] if name and name != item["id"] and len(name) <= 255)
+        item["aliases"] = list(names)
+    columns.reading.add_item(line, item)
+
+
+def read_items(columns: Columns, *, opaque: bool = False) -> None:
+    """With `opaque`, the file speaks as the API does, and is taken at its word."""
+    readers = attribute_readers(columns)
+    for rows in parts_of(columns):
+        ids = rows.ids("id")
+        rows.require(ids, "id")
+        in_stock = pc.greater(rows.number("stock"), 0)
+        flag = rows.flag("available")
+        values: dict[str, Any] = rows.texts("title", "url", "image") | {
+            "id": ids,
+            "group": rows.ids("group"),
+            "price": pc.coalesce(*(rows.number(name) for name in ("sale_price", "price"))),
+            "available": pc.coalesce(pc.and_(flag, in_stock), flag, in_stock),
+            "listed": rows.flag("listed"),
+            "created": moments(rows.time("created")),
+            "attributes": attributes(rows, readers),
+        }
+        if "stock" in columns.fields:  # A blank means that stock is not tracked.
+            values["available"] = values["available"].fill_null(True)
+        for name, sources in (("categories", ("categories", "category")), ("aliases", ("aliases",))):
+            if given := [rows.text(source).to_pylist() for source in sources if source in columns.fields]:
+                values[name] = [[part for text in texts for part in split(text)] for texts in zip(*given, strict=True)]
+        for line, item in rows.each(**values):
+            if opaque:
+                columns.reading.add_item(line, stated(columns, item))
+            else:
+                add_product(columns, line, stated(columns, item))
+        columns.reading.spoiled_items.update(ids.filter(~rows.kept).drop_null().to_pylist())
+
+
+def _consents(rows: Rows) -> list[Any]:
+    by_channel = pc.starts_with(rows.text("consent"), "{").fill_null(False).to_pylist()
+    emails, texts = (rows.flag(field, strict=False).to_pylist() for field in ("consent", "sms_consent"))
+    consents = []
+    for is_json, text, email, sms in zip(by_channel, rows.text("consent").to_pylist(), emails, texts, strict=True):
+        answers = {"email": bool(email) if text else None, "sms": sms}  # What is not clearly a yes is a no.
+        consents.append(from_json(text) if is_json else {name: yes for name, yes in answers.items() if yes is not None})
+    return consents
+
+
+def read_customers(columns: Columns, *, opaque: bool = False) -> None:
+    readers = attribute_readers(columns)
+    for rows in parts_of(columns):
+        email = rows.text("email")
+        ids = rows.ids("id")
+        if not opaque:
+            ids = pc.coalesce(ids, email)
+            ids = pc.if_else(pc.match_substring(ids, "@"), pc.utf8_lower(ids), ids)
+        rows.require(ids, "id")
+        values = {"consent": _consents(rows), "consent_time": moments(rows.time("consent_time"))}
+        for line, customer in rows.each(id=ids, email=email, attributes=attributes(rows, readers), **values):
+            columns.reading.add_customer(line, stated(columns, customer))

@@ -1,0 +1,140 @@
+"""Everything that a file says, parsed, checked and hashed, before any of it is stored."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import ValidationError
+
+from recsys.catalog import events
+from recsys.catalog.gathering import Gathering
+from recsys.catalog.identity import Identifier
+from recsys.catalog.references import References
+from recsys.catalog.shapes import CustomerIn, ItemIn
+from recsys.imports import limits
+from recsys.imports.questions import Answers
+from recsys.imports.spool import Spool
+from tenants.shapes import explain
+
+Progress = Callable[[str, int, int | None], None]  # (step, rows done, rows in all if known)
+SKIPPED = pa.schema({"sheet": pa.string(), "line": pa.int64(), "reason": pa.string()})
+
+
+def _newest_contacts(contacts: pa.Table) -> pa.Table:
+    """For each user the latest of each value. An answer about consent keeps the time at which it was given."""
+    names = contacts.column_names[1:]
+    ordered = contacts.sort_by("time")
+    newest = ordered.group_by("id", use_threads=False).aggregate([(name, "last") for name in names[:-2]])
+    answered = contacts.select(["id", *names[-2:]]).drop_null()
+    # A no sorts before a yes of the same moment, and so wins.
+    answered = answered.sort_by([("consent_time", "descending"), ("consent", "ascending")])
+    answers = answered.take(pc.index_in(newest["id"], answered["id"].combine_chunks()))
+    values = [newest[f"{name}_last"] for name in names[:-2]]
+    return pa.table([newest["id"], *values, answers["consent"], answers["consent_time"]], schema=contacts.schema)
+
+
+@dataclass
+class Reading:
+    time_zone: str
+    progress: Progress = lambda step, done, total: None
+    answers: Answers = field(default_factory=Answers)  # For the sheet being read.
+    notes: list[str] = field(default_factory=list)
+    sheets: list[dict[str, Any]] = field(default_factory=list)  # How each was read.
+    layouts: dict[str, dict[str, Any]] = field(default_factory=dict)  # Answers to remember, by header.
+    skipped: list[pa.Table] = field(default_factory=list)
+
+    items: dict[str, ItemIn] = field(default_factory=dict)
+    spoiled_items: set[str] = field(default_factory=set)  # Listed, but on a row that was skipped.
+    customers: dict[str, CustomerIn] = field(default_factory=dict)
+    lookups: list[tuple[str, dict[str, dict[str, Any]]]] = field(default_factory=list)  # (join on, attributes by value)
+
+    events: Spool = field(default_factory=Spool)  # With `key`, and `refunded` where orders have a status.
+    voided: Spool = field(default_factory=Spool)  # Lines that were cancelled or refunded.
+    has_unsold: bool = False  # Some lines were read rightly, but are no sale.
+    references: References = field(default_factory=References)
+    orders: Gathering = field(default_factory=Gathering)
+    contacts: Gathering = field(default_factory=lambda: Gathering(_newest_contacts))
+    span: tuple[int, int] | None = None
+    whole_orders: bool = False  # An order's lines are all of its lines.
+    as_of: int = 0  # What the file says was true at this time, or later.
+
+    def __post_init__(self) -> None:
+        self._rows = 0
+        self.begin_sheet("")
+
+    def begin_sheet(self, name: str) -> None:
+        # Sheets may overlap, as files do, so each counts its own repeats.
+        self._sheet, self._identifier, self._item_lines = name, Identifier(), dict[str, int]()
+
+    def count_rows(self, rows: int) -> None:
+        self._rows += rows
+        limits.check(self._rows, limits.ROWS, "The number of rows")
+        self.progress("reading", self._rows, None)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes and len(self.notes) < 50:
+            self.notes.append(text)
+
+    def skip(self, lines: Any, reasons: Any) -> None:
+        if len(lines):
+            self.skipped.append(pa.table([pa.repeat(self._sheet, len(lines)), lines, reasons], schema=SKIPPED))
+
+    def skip_line(self, line: int, reason: str) -> None:
+        self.skip([line], [reason])
+        if len(self.skipped) > 1000:
+            self.skipped[:] = [pa.concat_tables(self.skipped).combine_chunks()]
+
+    def add_item(self, line: int, fields: dict[str, Any]) -> None:
+        try:
+            item = ItemIn.model_validate(fields)
+        except ValidationError as error:
+            self.spoiled_items.add(str(fields.get("id")))
+            self.skip_line(line, explain(ItemIn, error)[1])
+            return
+        if earlier := self._item_lines.get(item.id):
+            self.skip_line(earlier, f"Line {line} has the same id, {item.id!r}, and replaces this one.")
+        elif other := self.items.get(item.id):
+            item = _merged(other, item)
+        self.items[item.id], self._item_lines[item.id] = item, line
+        limits.check(len(self.items), limits.RECORDS, "The number of items")
+
+    def add_customer(self, line: int, fields: dict[str, Any]) -> None:
+        try:
+            customer = CustomerIn.model_validate(fields)
+        except ValidationError as error:
+            self.skip_line(line, explain(CustomerIn, error)[1])
+            return
+        other = self.customers.get(customer.id)
+        self.customers[customer.id] = _merged(other, customer) if other else customer
+        limits.check(len(self.customers), limits.RECORDS, "The number of customers")
+
+    def add_events(self, lines: pa.Table) -> pa.Table:
+        """Takes events with their `line`, and returns those that passed the checks."""
+        good, bad = events.check(lines)
+        if bad:
+            self.skip(lines["line"].take([row.row for row in bad]), [row.reason for row in bad])
+        if good.num_rows:
+            self.references.add(good)
+            self.orders.add(pa.table({"order": good["order"].unique().drop_null()}))
+            kept = [name for name in (*events.SCHEMA.names, "refunded", "line") if name in good.column_names]
+            stored = good.select(kept).drop_columns("title")
+            self.events.add(stored.append_column("key", pa.array(self._identifier.keys(good), pa.int64())))
+            if good["time"].null_count < good.num_rows:
+                ends = [*pc.min_max(good["time"]).as_py().values(), *(self.span or ())]
+                self.span = min(ends), max(ends)
+                self.as_of = max(self.as_of, self.span[1])
+            self.progress("checking", self.events.rows, None)
+        return good
+
+    def keys(self) -> np.ndarray:
+        return np.concatenate([np.empty(0, np.int64), *(part["key"].to_numpy().copy() for part in self.events)])
+
+
+def _merged(first: Any, second: Any) -> Any:
+    fields = {name: getattr(second, name) for name in second.model_fields_set}
+    if first.attributes and second.attributes:
+        fields["attributes"] = first.attributes | second.attributes
+    return first.model_copy(update=fields)

@@ -1,0 +1,198 @@
+"""Imports, for the API, the console, the command line and feeds. The heavy modules load only when a file is read."""
+
+import csv
+import io
+import json
+import os
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import TYPE_CHECKING
+
+from django.db import transaction
+from django.utils import timezone
+
+from recsys.imports import limits
+from recsys.imports.models import Import
+from recsys.imports.questions import Unclear
+from recsys.imports.shapes import Options, Receipt
+from tenants import audit, jobs, storage
+from tenants.errors import NotFound, Refused
+from tenants.spreadsheet import as_text
+
+if TYPE_CHECKING:
+    from recsys.imports.reading import Progress
+
+# A small file must not wait behind a build.
+SMALL_JOB, LARGE_JOB, EXPIRY_JOB = "import.small", "import.large", "import.expire"
+_SMALL_BYTES = limits.MB
+WAITING = (Import.State.ASKING, Import.State.HELD)
+WAITING_DAYS = 7
+
+
+def get_import(import_id: int) -> Import:
+    record = Import.objects.filter(pk=import_id).first() if import_id < 2**63 else None
+    if record is None:
+        raise NotFound("There is no import with that id.")
+    return record
+
+
+def _folder(import_id: int) -> Path:
+    return storage.folder("uploads", import_id)
+
+
+def _new(name: str, options: Options, actor: str, feed_id: int | None = None) -> Import:
+    name = name.replace("\0", "").encode(errors="replace").decode()[:300]
+    return Import(name=name, options=options.model_dump(exclude_defaults=True), actor=actor, feed_id=feed_id)
+
+
+def receipt(record: Import) -> Receipt:
+    fields = {name: getattr(record, name) for name in ("id", "name", "state", "created", "question", "error")}
+    if record.state == Import.State.QUEUED:
+        with suppress(OSError, ValueError):
+            fields |= {"progress": json.loads((_folder(record.pk) / "progress").read_text()), "state": "running"}
+    return Receipt(**record.receipt, **fields)
+
+
+def import_here(path: Path, options: Options, *, actor: str, progress: "Progress") -> Import:
+    """Imports in this process. A refusal or a crash leaves no trace."""
+    from recsys.imports import running
+
+    record = _new(path.name, options, actor)
+    with path.open("rb", buffering=0) as file:
+        running.run(record, file, progress)
+    return record
+
+
+def submit(name: str, chunks: Iterable[bytes], options: Options, *, actor: str, feed_id: int | None = None) -> Import:
+    """Stores an upload and queues it for a worker."""
+    storage.folder("uploads").mkdir(parents=True, exist_ok=True)
+    with NamedTemporaryFile(dir=storage.folder("uploads")) as draft:
+        for chunk in chunks:
+            draft.write(chunk)
+            limits.check(draft.tell(), limits.FILE_BYTES, "The size of the file", "bytes")
+        draft.flush()
+        os.fsync(draft.fileno())
+        with transaction.atomic():
+            record = _new(name, options, actor, feed_id)
+            record.save()
+            shutil.rmtree(_folder(record.pk), ignore_errors=True)
+            _folder(record.pk).mkdir()
+            (_folder(record.pk) / "file").hardlink_to(draft.name)
+            audit.record("import.uploaded", actor=actor, id=record.pk, name=record.name)
+            _queue(record)
+    return record
+
+
+def _queue(record: Import) -> None:
+    small = (_folder(record.pk) / "file").stat().st_size <= _SMALL_BYTES
+    jobs.enqueue(SMALL_JOB if small else LARGE_JOB, record.pk)
+
+
+@transaction.atomic
+def answer(record: Import, options: Options, *, actor: str) -> Import:
+    """Runs a waiting import again, with these options added to its own."""
+    record = Import.objects.select_for_update().get(pk=record.pk)
+    if record.state not in WAITING:
+        raise Refused("not_waiting", f"Import {record.pk} is {record.state}, and waits for no answer.", status=409)
+    given = options.model_dump(exclude_unset=True)
+    record.options |= given
+    record.state, record.question, record.error = Import.State.QUEUED, None, None
+    record.save()
+    jobs.cancel(EXPIRY_JOB, record.pk)
+    audit.record("import.answered", actor=actor, id=record.pk, **given)
+    _queue(record)
+    return record
+
+
+def run_queued(import_id: int, lease: jobs.Lease) -> None:
+    from recsys.imports import running
+
+    record, folder = get_import(import_id), _folder(import_id)
+    reported = 0.0
+
+    def progress(step: str, rows: int, total: int | None) -> None:
+        # In a file, since the import's own transaction hides what it writes to the database.
+        nonlocal reported
+        if time.monotonic() - reported > 0.2 or step == "storing":
+            reported = time.monotonic()
+            (folder / "draft").write_text(json.dumps({"step": step, "rows": rows, "total": total}))
+            (folder / "draft").replace(folder / "progress")
+
+    def publishing() -> None:
+        lease.finish()
+        _discard_upload(import_id)
+
+    try:
+        progress("reading", 0, None)
+        with (folder / "file").open("rb", buffering=0) as file:
+            running.run(record, file, progress, publishing)
+    except Refused as refusal:
+        if not isinstance(refusal, Unclear) and refusal.code != running.HELD:
+            raise
+        with transaction.atomic():
+            lease.finish()
+            _wait(import_id, refusal)
+
+
+def _wait(import_id: int, refusal: Refused) -> None:
+    rows = Import.objects.filter(pk=import_id)
+    if isinstance(refusal, Unclear):
+        rows.update(state=Import.State.ASKING, question=refusal.question.model_dump(), error=None)
+    else:
+        rows.update(state=Import.State.HELD, error=refusal.message)
+    (_folder(import_id) / "progress").unlink(missing_ok=True)
+    jobs.enqueue(EXPIRY_JOB, import_id, due=timezone.now() + timedelta(days=WAITING_DAYS))
+
+
+def _discard_upload(import_id: int) -> None:
+    """Exports hold addresses, so the file goes as soon as it has served."""
+    transaction.on_commit(partial(shutil.rmtree, _folder(import_id), ignore_errors=True))
+
+
+def fail(import_id: int, cause: str, will_retry: bool = False) -> None:
+    Import.objects.filter(pk=import_id).update(error=cause, **({} if will_retry else {"state": Import.State.FAILED}))
+    if not will_retry:
+        _discard_upload(import_id)
+
+
+@transaction.atomic
+def give_up(import_id: int, cause: str) -> None:
+    """Ends an import if it still waits for someone."""
+    if Import.objects.select_for_update().filter(pk=import_id, state__in=WAITING).first():
+        Import.objects.filter(pk=import_id).update(question=None)
+        fail(import_id, cause)
+
+
+def undo(record: Import, *, actor: str) -> Import:
+    """Takes back an import that is done, or drops one that waits."""
+    from recsys.imports import undoing
+
+    if record.state in WAITING:
+        give_up(record.pk, "It was dropped without an answer.")
+    else:
+        undoing.undo(record, actor=actor)
+    return get_import(record.pk)
+
+
+def skipped_csv(record: Import) -> Iterator[str]:
+    """Loads the rows now, so that the text can be streamed outside the tenant's scope."""
+    from recsys.imports import attachments
+
+    tables = list(attachments.load(record.pk, attachments.SKIPPED))
+
+    def texts() -> Iterator[str]:
+        yield "line,reason,sheet\r\n"
+        for batch in (batch for table in tables for batch in table.to_batches(10_000)):
+            text = io.StringIO()
+            csv.writer(text).writerows(
+                (r["line"], as_text(r["reason"]), as_text(r["sheet"])) for r in batch.to_pylist()
+            )
+            yield text.getvalue()
+
+    return texts()
