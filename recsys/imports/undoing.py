@@ -90,7 +90,7 @@ def _revert(write: Write, record: Import, model: journal.Model) -> set[int]:
     mine.update(after["ref"] for changes in journal.changes(record.pk, model) for _, after in changes)
     created: list[str] = []
     # An earlier undo spared what this import also said, and that is due now.
-    earlier = Import.objects.filter(state=Import.State.UNDONE, revision__lte=record.revision or 0).exclude(pk=record.pk)
+    earlier = Import.objects.filter(state=Import.State.UNDONE, id__lt=record.pk)
     for undone in (record, *earlier.order_by("-revision", "-id")) if mine else ():
         spared: dict[str, set[str]] = defaultdict(set)
         for later in _live_after(undone):
