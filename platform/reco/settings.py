@@ -21,6 +21,8 @@ DEBUG = env.bool("RECO_DEBUG", False)
 ALLOWED_HOSTS = env.list("RECO_ALLOWED_HOSTS", default=["127.0.0.1", "localhost"])
 JOB_LEASE_SECONDS = env.float("RECO_JOB_LEASE_SECONDS", 30)
 JOB_RETRY_SECONDS = env.float("RECO_JOB_RETRY_SECONDS", 30)
+FEED_SECONDS = env.float("RECO_FEED_SECONDS", 300)
+FEED_BYTES = env.int("RECO_FEED_MB", 1024) * 2**20
 TICK_SECONDS = env.float("RECO_TICK_SECONDS", 5)
 
 if env.bool("RECO_BEHIND_HTTPS_PROXY", False):

@@ -1,12 +1,20 @@
 import sys
-import time
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from pathlib import Path
 
-from recsys.imports import limits, matching, services
+from recsys.imports import feed_commands, limits, matching, services
+from recsys.imports.command_parts import (
+    HOW_TO_ANSWER,
+    Reporter,
+    add_answers,
+    finish,
+    follow,
+    given_options,
+    show_receipt,
+)
 from recsys.imports.models import Import
-from recsys.imports.questions import Question, Unclear
-from recsys.imports.shapes import Options, Receipt
+from recsys.imports.questions import Unclear
+from recsys.imports.shapes import Options
 from tenants import jobs
 from tenants.audit import COMMAND_LINE
 from tenants.errors import Refused
@@ -14,92 +22,6 @@ from tenants.shapes import validate
 from tenants.terminal import Commands, add_group, add_tenant_command, say, show, show_rows
 
 _WORKER_BYTES = 100 * limits.MB
-_HOW_TO_ANSWER = {
-    "mapping": "Confirm with --accept, or correct it with --map FIELD=COLUMN and --kind. The answer is remembered.",
-    "dates": "Choose with --dates day-first or --dates month-first.",
-    "decimal": "Choose with --decimal point or --decimal comma.",
-    "held": "Use --force if the file is right.",
-}
-
-
-def add_answers(parser: ArgumentParser) -> None:
-    parser.add_argument("--kind", choices=("items", "events", "customers"), help="if the columns do not say")
-    parser.add_argument("--sheet", help="only this sheet of a workbook, or file of an archive")
-    parser.add_argument("--map", action="append", metavar="FIELD=COLUMN", help="correct the proposed mapping")
-    parser.add_argument("--accept", action="store_true", help="confirm the proposed mapping")
-    parser.add_argument("--dates", choices=("day-first", "month-first"), help="for a column that fits both")
-    parser.add_argument("--decimal", choices=("point", "comma"), help="for a column that fits both")
-    parser.add_argument("--join-on", metavar="NAME", help="add the columns to customers by id, email or an attribute")
-
-
-def given_options(arguments: Namespace) -> dict[str, object]:
-    given = {name: value for name in Options.model_fields if (value := getattr(arguments, name, None))}
-    for pair in arguments.map or ():
-        field, equals, column = pair.partition("=")
-        if not equals:
-            raise Refused("invalid", f"--map takes FIELD=COLUMN, not {pair!r}.")
-        given.setdefault("mapping", {})[field.strip()] = column.strip()
-    return given
-
-
-class _Reporter:
-    """Says how far a long import is, at most every two seconds."""
-
-    def __init__(self) -> None:
-        self._last = time.monotonic()
-
-    def __call__(self, step: str, rows: int, total: int | None) -> None:
-        if time.monotonic() - self._last > 2:
-            self._last = time.monotonic()
-            say(f"{step.title()}: {rows:,}{f' of {total:,}' if total else ''} rows")
-
-
-def _show(arguments: Namespace, receipt: Receipt) -> None:
-    fields = receipt.model_dump(mode="json")
-    if arguments.json:
-        show(arguments, fields)
-        return
-    always = ("added", "changed", "skipped")
-    lists = ("sheets", "notes", "problems", "question")
-    show(arguments, {name: value for name, value in fields.items() if (value or name in always) and name not in lists})
-    if receipt.question:
-        print(f"question: {receipt.question.text}")
-    for sheet in receipt.sheets:
-        if sheet.mapping:
-            print(f"columns: {', '.join(f'{field} = {column!r}' for field, column in sheet.mapping.items())}")
-    for problem in receipt.problems[:20]:
-        print(f"{f'{problem.sheet}, ' if problem.sheet else ''}line {problem.line}: {problem.reason}")
-    if receipt.skipped > 20:
-        say(f"All {receipt.skipped:,} skipped rows: reco imports skipped {arguments.slug} {receipt.id}")
-    for note in receipt.notes:
-        say(note)
-
-
-def follow(record: Import) -> Import:
-    """Waits for a queued import, and runs it here if no worker does."""
-    report = _Reporter()
-    while record.state == Import.State.QUEUED:
-        if not jobs.workers_are_running():
-            for kind in (services.SMALL_JOB, services.LARGE_JOB):
-                jobs.run_here(kind, record.pk)
-        if progress := services.receipt(record).progress:
-            report(progress.step, progress.rows, progress.total)
-        time.sleep(0.1)
-        record.refresh_from_db()
-    return record
-
-
-def finish(arguments: Namespace, record: Import) -> None:
-    """Prints the receipt, or refuses with what the import waits for."""
-    again = f"reco imports answer {arguments.slug} {record.pk}"
-    if record.question:
-        question = Question(**record.question)
-        raise Refused("unclear", f"{question.text} {_HOW_TO_ANSWER[question.topic]} The command is: {again}")
-    if record.state == Import.State.HELD:
-        raise Refused("held", f"{record.error} If the file is right: {again} --force")
-    if record.state == Import.State.FAILED:
-        raise Refused("failed", record.error or "")
-    _show(arguments, services.receipt(record))
 
 
 def import_file(arguments: Namespace) -> None:
@@ -115,13 +37,13 @@ def import_file(arguments: Namespace) -> None:
                 record = services.submit(path.name, chunks, options, actor=COMMAND_LINE)
                 finish(arguments, record if arguments.background else follow(record))
                 return
-        record = services.import_here(path, options, actor=COMMAND_LINE, progress=_Reporter())
+        record = services.import_here(path, options, actor=COMMAND_LINE, progress=Reporter())
     except BrokenPipeError:
         raise
     except OSError as error:
         raise Refused("unreadable", f"{error.filename or path}: {error.strerror or error}.") from None
     except Refused as refusal:
-        hint = _HOW_TO_ANSWER.get(refusal.question.topic if isinstance(refusal, Unclear) else refusal.code, "")
+        hint = HOW_TO_ANSWER.get(refusal.question.topic if isinstance(refusal, Unclear) else refusal.code, "")
         raise Refused(refusal.code, f"{refusal.message} {hint}".strip()) from None
     finish(arguments, record)
 
@@ -135,7 +57,7 @@ def list_imports(arguments: Namespace) -> None:
 
 def show_import(arguments: Namespace) -> None:
     """Print an import's receipt, or its progress."""
-    _show(arguments, services.receipt(services.get_import(arguments.id)))
+    show_receipt(arguments, services.receipt(services.get_import(arguments.id)))
 
 
 def show_skipped(arguments: Namespace) -> None:
@@ -189,3 +111,4 @@ def register(commands: Commands) -> None:
     link = add_tenant_command(group, "link", link_item)
     link.add_argument("reference", metavar="REFERENCE")
     link.add_argument("item", metavar="ITEM", nargs="?")
+    feed_commands.register(commands)

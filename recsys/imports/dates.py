@@ -57,6 +57,8 @@ def read_date(text: str, order: str) -> date | None:
 
 
 def _day_start(text: str, order: str) -> int | None:
+    if re.fullmatch("[2-7][0-9]{4}", text):  # Excel's day number, before a time from another column.
+        return (int(text) - _EXCEL_EPOCH) * DAY
     return (day.toordinal() - _EPOCH) * DAY if (day := read_date(text, order)) else None
 
 

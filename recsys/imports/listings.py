@@ -15,6 +15,7 @@ from recsys.imports import numbers
 from recsys.imports.charges import is_charge
 from recsys.imports.columns import Columns
 from recsys.imports.files.sheet import TYPED, key
+from recsys.imports.reading import Reading
 from recsys.imports.rows import Rows, parts_of
 
 ATTRIBUTE = "attribute:"  # Starts the field name of such a column.
@@ -118,16 +119,16 @@ def web_address(text: str | None) -> str | None:
     return text if text and text.lower().startswith(("http://", "https://", "/")) and len(text) <= 2000 else None
 
 
-def add_product(columns: Columns, line: int, item: dict[str, Any]) -> None:
+def add_product(reading: Reading, line: int, item: dict[str, Any]) -> None:
     """For an item from a shop's own export, which lists tips and postage among the products."""
     if item.get("title") and is_charge(item["title"]):
         item["available"] = False
-        columns.reading.note(f"{item['title']!r} reads as a charge, not a product, so it is stored as unavailable.")
+        reading.note(f"{item['title']!r} reads as a charge, not a product, so it is stored as unavailable.")
     item |= {name: web_address(item[name]) for name in ("url", "image") if name in item}
     if "aliases" in item:
         names = dict.fromkeys(name for name in item["aliases"] if name and name != item["id"] and len(name) <= 255)
         item["aliases"] = list(names)
-    columns.reading.add_item(line, item)
+    reading.add_item(line, item)
 
 
 def read_items(columns: Columns, *, opaque: bool = False) -> None:
@@ -156,7 +157,7 @@ def read_items(columns: Columns, *, opaque: bool = False) -> None:
             if opaque:
                 columns.reading.add_item(line, stated(columns, item))
             else:
-                add_product(columns, line, stated(columns, item))
+                add_product(columns.reading, line, stated(columns, item))
         columns.reading.spoiled_items.update(ids.filter(~rows.kept).drop_null().to_pylist())
 
 

@@ -71,7 +71,7 @@ def _evident_kind(header: list[str]) -> Kind | None:
     if "id" in items and items.keys() & {"title", "price", "stock", "categories"} and "email" not in customers:
         return None if "time" in events and "created" not in items else "items"
     if "email" in customers or ("id" in customers and key(header[customers["id"]]) != "id"):
-        return None if events.keys() & {"order", "price", "total"} else "customers"
+        return None if events.keys() & {"order", "price", "total", "type", "rating"} else "customers"
     return None
 
 

@@ -63,9 +63,9 @@ class Settlement:
         for part in self._reading.events:
             if "refunded" in part.column_names:
                 lines = part.filter(pc.and_(pc.equal(part["type"], "purchase"), part["order"].is_valid()))
-                yield lines.select([*_LINE, "quantity", "key"])
+                yield lines.select([*_LINE, "quantity", "price", "key"])
         for part in self._reading.voided:
-            blank = {"quantity": pa.nulls(part.num_rows, _float), "key": pa.nulls(part.num_rows, _int)}
+            blank = {name: pa.nulls(part.num_rows, EVENT_ROW.field(name).type) for name in ("quantity", "price", "key")}
             yield pa.table({name: part[name] for name in _LINE} | blank)
 
     def _refunded(self) -> pa.Table:
@@ -89,40 +89,43 @@ class Settlement:
         return pa.chunked_array(orders)
 
     def _settle(self, lines: pa.Table) -> None:
-        sales = Event.objects.filter(type="purchase", from_browser=False)
-        stored = bulk.read_matching(sales, "order", lines["order"].unique().to_pylist(), EVENT_ROW)
+        trusted = Event.objects.filter(type__in=("purchase", "return"), from_browser=False)
+        stored = bulk.read_matching(trusted, "order", lines["order"].unique().to_pylist(), EVENT_ROW)
         keys = stored["key"].to_numpy()
         unstated = np.searchsorted(self._keys, keys, "left") == np.searchsorted(self._keys, keys, "right")
         if not unstated.any():
             return
-        new = lines.filter(pc.invert(_among(lines["key"], stored["key"])))
+        new = lines.filter(pc.and_not(lines["key"].is_valid(), _among(lines["key"], stored["key"])))
         stored = stored.filter(unstated)
         items = bulk.read_matching(Item.objects.all(), "id", stored["item_id"].unique().to_pylist(), IDS)
         names = items["ref"].take(pc.index_in(stored["item_id"], items["id"].combine_chunks()))
-        theirs = stored.select(["order", "time", "quantity", "key", "import_id"]).append_column("item", names)
-        pairs = _pairs(theirs, lines, ["order", "item"]).sort_by("key")
-        kept = self._sent_by_the_app(pairs.filter(_among(pairs["key_other"], new["key"].drop_null())))
-        touched = _pairs(theirs, lines, ["order"]) if self._reading.whole_orders else pairs
-        gone = stored.filter(
-            pc.and_not(_among(stored["key"], touched["key"]), pc.is_in(stored["key"], pa.array(kept, _int)))
-        )
-        successors = pairs.filter(
-            pc.and_(_among(pairs["key"], gone["key"]), _among(pairs["key_other"], new["key"].drop_null()))
-        )
+        sales = stored.select(["order", "time", "quantity", "price", "key", "import_id"]).append_column("item", names)
+        sales = sales.filter(pc.equal(stored["type"], "purchase"))
+        sales = sales.filter(pc.invert(pc.is_in(sales["key"], self._sent_by_the_app(sales, new))))
+        # A file may hold only some lines of an order, so it speaks only for the items that it names.
+        gone = _pairs(sales, lines, ["order"] if self._reading.whole_orders else ["order", "item"])
+        successors = _pairs(sales, new, ["order", "item"])
         self.replaced += min(len(successors["key"].unique()), len(successors["key_other"].unique()))
-        self._remove(gone)
+        void = gone["order"].filter(pc.is_inf(gone["refunded"]))
+        returns_of_void = pc.and_(pc.equal(stored["type"], "return"), _among(stored["order"], void))
+        self._remove(stored.filter(pc.or_(_among(stored["key"], gone["key"]), returns_of_void)))
 
-    def _sent_by_the_app(self, pairs: pa.Table) -> list[int]:
-        """A purchase that came by API stays, with its session and scorecard, and stands for the file's line."""
-        same = pc.equal(pairs["quantity"].fill_null(1.0), pairs["quantity_other"].fill_null(1.0))
-        pairs = pairs.filter(pc.and_(same, pairs["import_id"].is_null()))
-        kept, known = dict[int, int](), set[int]()
-        for theirs, ours in zip(pairs["key"].to_pylist(), pairs["key_other"].to_pylist(), strict=True):
-            if theirs not in kept and ours not in known:
-                kept[theirs] = ours
-                known.add(ours)
+    def _sent_by_the_app(self, sales: pa.Table, new: pa.Table) -> pa.Array:
+        """A purchase that came by API or webhook stays, with its scorecard, and stands for the file's line.
+
+        It may name the item by another id, and then its price tells.
+        """
+        sales = sales.filter(sales["import_id"].is_null())
+        kept, known = set[int](), set[int]()
+        for alike in ("item", "price"):
+            pairs = _pairs(sales, new, ["order", alike])
+            pairs = pairs.filter(pc.equal(pairs["quantity"].fill_null(1.0), pairs["quantity_other"].fill_null(1.0)))
+            for theirs, ours in zip(pairs["key"].to_pylist(), pairs["key_other"].to_pylist(), strict=True):
+                if theirs not in kept and ours not in known:
+                    kept.add(theirs)
+                    known.add(ours)
         self.known += known
-        return list(kept)
+        return pa.array(kept, _int)
 
     def _remove(self, events: pa.Table) -> None:
         if events.num_rows:

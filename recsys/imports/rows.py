@@ -1,6 +1,7 @@
 """One part of a sheet, read column by column into ids, numbers, times and flags."""
 
 from collections.abc import Iterator
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,22 @@ from recsys.imports.columns import Columns
 from recsys.imports.files.sheet import LINE, TYPED, by_value, key
 
 _ROUNDED_ID = r"^\d(?:[.,]\d+)?[Ee]\+\d\d$"
-_YES = "true yes y 1 10 x on ja j oui si wahr vrai active aktiv subscribed optin instock available preorder backorder"
+_OTHER_DECIMALS = r"^\d+[.,](?:[1-9]|\d\d+)$"
+_YES = "true yes y x on ja j oui si wahr vrai active aktiv subscribed optin instock available preorder backorder"
 _NO = (
-    "false no n 0 00 off nein non nee falsch faux inactive inaktiv unsubscribed notsubscribed optout pending "
+    "false no n off nein non nee falsch faux inactive inaktiv unsubscribed notsubscribed optout pending "
     "outofstock soldout unavailable discontinued draft archived"
 )
 FLAGS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
+
+
+def _flag(text: str) -> bool | None:
+    number = numbers.parse(text.replace(",", "."), ".")
+    return FLAGS.get(key(text)) if number is None or isnan(number) else number > 0
+
+
+def _without_decimals(text: str) -> str:
+    return text[:-2] if text[:-2].isdecimal() and text[-2:] in (".0", ",0") else text
 
 
 def parts_of(columns: Columns) -> Iterator["Rows"]:
@@ -64,10 +75,8 @@ class Rows:
         if self.columns.exact or ids.null_count == len(ids):
             return ids
         # pandas writes 20417 as 20417.0 in a column that has blanks.
-        if pc.ends_with(ids, ".0").true_count and not self.columns.anywhere(field, r"^\d+\.(?:[1-9]|\d\d+)$"):
-            ids = by_value(
-                ids, lambda text: text[:-2] if text[:-2].isdecimal() and text[-2:] == ".0" else text, ids.type
-            )
+        if pc.match_substring_regex(ids, r"[.,]0$").true_count and not self.columns.anywhere(field, _OTHER_DECIMALS):
+            ids = by_value(ids, _without_decimals, pa.string())
         rounded = pc.match_substring_regex(ids, _ROUNDED_ID)
         if rounded.true_count:
             cause = (
@@ -106,7 +115,7 @@ class Rows:
 
     def flag(self, field: str, *, strict: bool = True) -> pa.Array:
         texts = self.text(field)
-        flags = by_value(texts, lambda text: not text.startswith("-") and FLAGS.get(key(text)), pa.bool_())
+        flags = by_value(texts, _flag, pa.bool_())
         if strict:
             reason = f"{self.columns.title(field)} '{{}}' is neither yes nor no."
             self.skip(pc.and_(texts.is_valid(), flags.is_null()), reason, texts)

@@ -33,7 +33,7 @@ def run(record: Import, file: IO[bytes], progress: Progress, publishing: Callabl
     except Refused as refusal:
         if refusal.code != parsing.EMPTY or not (options.full or record.feed_id):
             raise
-        if not (options.force and options.full):
+        if options.full and not options.force:
             raise Refused(HELD, "The file has no rows, so it was held and nothing changed.", status=409) from None
     full = options.full and all(sheet["kind"] == "items" for sheet in reading.sheets)
     if full:

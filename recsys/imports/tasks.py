@@ -1,4 +1,4 @@
-from recsys.imports import services
+from recsys.imports import feeds, services
 from tenants import jobs
 
 
@@ -6,6 +6,7 @@ def _expire(import_id: int, lease: jobs.Lease) -> None:
     services.give_up(import_id, f"Nobody answered within {services.WAITING_DAYS} days, so the file was deleted.")
 
 
+jobs.define(jobs.JobKind(feeds.POLL_JOB, jobs.LONG, feeds.poll, feeds.poll_failed))
 jobs.define(jobs.JobKind(services.SMALL_JOB, jobs.SHORT, services.run_queued, services.fail))
 jobs.define(jobs.JobKind(services.LARGE_JOB, jobs.LONG, services.run_queued, services.fail))
 jobs.define(jobs.JobKind(services.EXPIRY_JOB, jobs.SHORT, _expire, lambda *_: None))

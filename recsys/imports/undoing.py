@@ -112,7 +112,7 @@ def _revert(write: Write, record: Import, model: journal.Model) -> set[int]:
 
 def _leave_sessions(write: Write, record: Import) -> None:
     if record.receipt.get("wrote"):
-        joined = Customer.objects.filter(revision=record.revision, alias_of__isnull=False)
+        joined = Customer.objects.filter(revision=record.revision or 0, alias_of__isnull=False)
         write.rewrote |= joined.update(alias_of=None, revision=write.revision) > 0
 
 

@@ -9,7 +9,8 @@ from recsys.imports import limits
 from tenants.errors import Refused
 
 # With other code pages in the running, Western files are misread: "Crème" comes out as Czech.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_GARBLED = 0.2
 
 
 def _sample(file: IO[bytes]) -> bytes:
@@ -25,11 +26,13 @@ def _sample(file: IO[bytes]) -> bytes:
 
 
 def encoding_of(file: IO[bytes]) -> str:
-    match = charset_normalizer.from_bytes(_sample(file), cp_isolation=_ENCODINGS).best()
-    if match is None:
+    # The library's own ranking prefers Windows-1252 to valid UTF-8 that holds symbols, so the order is ours.
+    matches = charset_normalizer.from_bytes(_sample(file), cp_isolation=_ENCODINGS, threshold=100)
+    match = next((match for name in _ENCODINGS for match in matches if name in match.could_be_from_charset), None)
+    if match is None or (match.encoding == "cp1252" and match.chaos > _GARBLED):
         message = "This is not a text file, or its encoding is unknown. Save it as CSV in UTF-8, or as .xlsx."
         raise Refused("unreadable", message)
-    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+    return "utf_8_sig" if "utf_8" in match.could_be_from_charset else match.encoding
 
 
 def reopen(file: IO[bytes], encoding: str) -> IO[str]:

@@ -55,7 +55,7 @@ def read(columns: Columns) -> None:
                 "aliases": [row["gtin"], row["mpn"]],
                 "attributes": attributes | {"description": listings.plain_text(row["description"])},
             }
-            listings.add_product(columns, line, item)
+            listings.add_product(columns.reading, line, item)
         columns.reading.spoiled_items.update(ids.filter(~rows.kept).drop_null().to_pylist())
 
 

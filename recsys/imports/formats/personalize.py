@@ -12,6 +12,8 @@ from recsys.imports.formats.base import Format, Test
 from recsys.imports.questions import Kind
 from recsys.imports.rows import Rows
 
+_OWN_NAMES = ("categoryl1", "creationtimestamp")
+
 
 def _refine(rows: Rows, values: lines.Lines) -> None:
     # EVENT_VALUE has no fixed meaning, except on a rating.
@@ -37,7 +39,11 @@ def _without(*names: str) -> Test:
 
 
 def _in_capitals(test: Test) -> Test:
-    return lambda sheet, kind: all(name == name.upper() for name in sheet.header) and test(sheet, kind)
+    def fits(sheet: Sheet, kind: Kind | None) -> bool:
+        telling = any(name in ("ITEM_ID", "USER_ID") or key(name) in _OWN_NAMES for name in sheet.header)
+        return telling and test(sheet, kind)
+
+    return fits
 
 
 _ITEMS = table.FORMATS["items"]

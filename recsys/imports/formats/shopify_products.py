@@ -61,7 +61,7 @@ def read(columns: Columns) -> None:
             "oversells": pc.or_kleene(pc.equal(rows.keyword("policy"), "continue"), rows.flag("policy", strict=False)),
         }
         for line, row in rows.each(**values):
-            listings.add_product(columns, line, _item(row, columns, taken))
+            listings.add_product(columns.reading, line, _item(row, columns, taken))
         columns.reading.spoiled_items.update(values["sku"].filter(~rows.kept).drop_null().to_pylist())
 
 
@@ -92,7 +92,7 @@ FORMATS = (
             **{f"name{n}": f"Option{n} Name" for n in OPTIONS},
             **{f"value{n}": f"Option{n} Value" for n in OPTIONS},
         },
-        "handle title price sku|value1",
+        "handle price sku|value1",
         read,
     ),
 )

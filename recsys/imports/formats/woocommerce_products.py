@@ -37,8 +37,7 @@ def _load(columns: Columns) -> list[tuple[int, Row]]:
         values |= {name: rows.keyword(name) for name in ("type", "visibility")}
         values |= {name: rows.number(name) for name in ("price", "sale_price")}
         values |= {name: rows.time(name) for name in ("sale_start", "sale_end")}
-        values |= {"published": rows.flag("published", strict=False), "in_stock": rows.flag("in_stock")}
-        values["published"] = pc.coalesce(values["published"], rows.text("published").is_null())
+        values |= {"published": rows.flag("published").fill_null(True), "in_stock": rows.flag("in_stock")}
         loaded += rows.each(**values, barcode=rows.ids("barcode", needed=pc.and_(sku.is_null(), False)))
         columns.reading.spoiled_items.update(ids.filter(~rows.kept).drop_null().to_pylist())
     return loaded
@@ -68,7 +67,7 @@ def _item(row: Row, parent: Row | None) -> Row:
     shown = all(member["published"] and member["visibility"] != "hidden" for member in family)
     item = {
         "id": row["id"],
-        "title": inherited("title"),
+        **({"title": inherited("title")} if inherited("title") else {}),
         "price": _price(row),
         "available": shown and row["in_stock"] is not False,
         "aliases": [row["number"], row["barcode"], parent and parent["number"], parent and parent["title"]],
@@ -91,7 +90,7 @@ def read(columns: Columns) -> None:
                 line, "This variable product is the group of its variations, which are the items."
             )
         else:
-            listings.add_product(columns, line, _item(row, by_name.get(row["parent"])))
+            listings.add_product(columns.reading, line, _item(row, by_name.get(row["parent"])))
 
 
 FORMATS = (
@@ -120,7 +119,7 @@ FORMATS = (
             "parent": "Parent|Übergeordnetes Produkt|Superior",
             "url": "Permalink|External URL",
         },
-        "type title price sku|number",
+        "type price sku|number published|in_stock|parent",
         read,
         more_columns=_option_columns,
     ),

@@ -1,0 +1,37 @@
+from django.utils import timezone
+from pydantic_core import from_json
+
+from recsys.catalog import times
+from recsys.catalog.writing import writing
+from recsys.imports import storing
+from recsys.imports.models import Version, Webhook
+from recsys.imports.reading import Reading
+from recsys.imports.webhooks import shopify, woocommerce
+from tenants.errors import Refused
+from tenants.services import current_tenant
+
+_READERS = {"shopify": shopify.read, "woocommerce": woocommerce.read}
+
+
+def store(platform: str, topic: str, body: bytes) -> str:
+    """A repeated delivery changes nothing, and neither does one that a newer one has overtaken."""
+    try:
+        payload = from_json(body)
+    except ValueError as error:
+        raise Refused("invalid_json", f"The body is not valid JSON: {error}.") from None
+    reading = Reading(current_tenant().time_zone)
+    subject = _READERS[platform](topic, payload, reading)
+    with writing() as write:
+        Webhook.objects.filter(platform=platform).update(received=timezone.now())
+        if subject is None:
+            return "ignored"
+        name = f"{platform} {subject.name}"
+        newest = Version.objects.filter(subject=name).values_list("updated", flat=True).first() or 0
+        # A deletion has no time. It outranks the states seen so far, and a later restore outranks it.
+        updated = times.to_micros(subject.updated) if subject.updated else newest + 1
+        if updated < newest:
+            return "outdated"
+        Version.objects.update_or_create(subject=name, defaults={"updated": updated})
+        reading.as_of = max(reading.as_of, updated)
+        storing.store(write, reading)
+    return "stored"

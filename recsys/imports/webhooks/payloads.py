@@ -1,0 +1,53 @@
+"""What the two platforms' payloads share."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from recsys.catalog import records
+from recsys.catalog.models import Item
+from recsys.catalog.records import Record
+from recsys.imports import lines
+from recsys.imports.columns import Columns
+from recsys.imports.files.sheet import from_records
+from recsys.imports.reading import Reading
+
+PlatformId = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class Payload(BaseModel):
+    """Only the fields that Reco reads. The rest, addresses among them, is dropped here."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    updated: datetime | None
+
+
+class Deletion(Payload):
+    id: PlatformId
+
+
+def read_order(reading: Reading, records: Iterable[dict[str, Any]]) -> None:
+    """Takes all of an order's lines, under the field names of `lines`."""
+    sheet = from_records("", enumerate(records, 1))
+    if sheet.header:
+        reading.whole_orders = True
+        lines.read(Columns(sheet, {name: at for at, name in enumerate(sheet.header)}, reading))
+
+
+def items_known_as(platform_id: int) -> list[Record]:
+    listed = Item.objects.filter(origin=Item.Origin.CATALOG, aliases__icontains=f'"{platform_id}"')
+    return list(records.load(Item, [*listed.values_list("ref", flat=True)]).values())
+
+
+def retire(reading: Reading, refs: Iterable[str]) -> None:
+    for ref in refs:
+        if ref not in reading.items:
+            reading.add_item(0, {"id": ref, "available": False})

@@ -1,0 +1,127 @@
+"""WooCommerce's order.* and product.* topics. A variation comes in a delivery of its own, without its parent."""
+
+from datetime import datetime
+from html import unescape
+from typing import Any
+
+from recsys.catalog.models import Item
+from recsys.catalog.records import Record
+from recsys.imports import listings
+from recsys.imports.reading import Reading
+from recsys.imports.webhooks.payloads import Deletion, Payload, PlatformId, Subject, items_known_as, read_order, retire
+from tenants.shapes import validate
+
+
+class Line(Payload):
+    name: str
+    sku: str | None = None
+    quantity: float
+    subtotal: float
+
+
+class Billing(Payload):
+    email: str | None = None
+    country: str | None = None
+    postcode: str | None = None
+
+
+class Refund(Payload):
+    total: float
+
+
+class Order(Payload):
+    id: PlatformId
+    number: str
+    status: str
+    date_created_gmt: str
+    date_modified_gmt: datetime | None = None
+    billing: Billing = Billing()
+    line_items: list[Line]
+    refunds: list[Refund] = []
+
+
+class Named(Payload):
+    name: str
+
+
+class Image(Payload):
+    src: str
+
+
+class Product(Payload):
+    id: PlatformId
+    parent_id: PlatformId = 0
+    type: str = "simple"
+    name: str
+    sku: str | None = None
+    status: str
+    catalog_visibility: str = "visible"
+    stock_status: str = "instock"
+    price: str | None = None
+    permalink: str | None = None
+    date_modified_gmt: datetime | None = None
+    categories: list[Named] = []
+    tags: list[Named] = []
+    images: list[Image] = []
+    variations: list[PlatformId] = []
+
+
+def _order(order: Order, reading: Reading) -> None:
+    shared = order.billing.model_dump() | {"order": order.number, "status": order.status}
+    shared |= {"time": f"{order.date_created_gmt}Z", "refunded": round(sum(abs(r.total) for r in order.refunds), 4)}
+    lines = (
+        {"item": it.sku, "title": it.name, "quantity": it.quantity, "total": it.subtotal} for it in order.line_items
+    )
+    read_order(reading, (shared | line for line in lines))
+
+
+def _family(parent_id: int) -> list[Record]:
+    return [item for item in items_known_as(parent_id) if item["group"]]
+
+
+def _product(product: Product, reading: Reading) -> None:
+    shown = product.status == "publish" and product.catalog_visibility != "hidden"
+    if product.type.startswith("variable"):
+        offered = set(map(str, product.variations if shown else ()))
+        retire(reading, (old["ref"] for old in _family(product.id) if not offered & {old["ref"], *old["aliases"]}))
+        return
+    item: Record = {
+        "id": product.sku or str(product.id),
+        "title": product.name,
+        "price": product.price or None,
+        "available": shown and product.stock_status != "outofstock",
+        "url": product.permalink,
+        "aliases": [str(product.id)],
+    }
+    item |= {"image": product.images[0].src} if product.images else {}
+    stored = Item.objects.filter(ref=item["id"], origin=Item.Origin.CATALOG).first()
+    if product.parent_id:
+        sibling = next(iter(_family(product.parent_id)), {"group": str(product.parent_id), "categories": []})
+        item |= {name: sibling[name] for name in ("group", "categories")}
+        item["aliases"].append(str(product.parent_id))
+        if item["id"] == item["group"] or (stored and stored.aliases and str(product.id) not in stored.aliases):
+            item["id"] = str(product.id)  # A variation without a SKU shows its parent's.
+    else:
+        # The payload has no paths, so the export's "Parts > Tyres" stays for "Tyres".
+        paths = {path.rpartition(" > ")[2]: path for path in (stored.categories if stored else [])}
+        item["categories"] = [paths.get(name, name) for name in (unescape(each.name) for each in product.categories)]
+        item["attributes"] = {"tags": [unescape(tag.name) for tag in product.tags]}
+    listings.add_product(reading, 1, item)
+    retire(reading, (old["ref"] for old in items_known_as(product.id)))  # Its SKU has changed.
+
+
+def read(topic: str, body: dict[str, Any], reading: Reading) -> Subject | None:
+    if topic in ("order.created", "order.updated", "order.restored"):
+        order = validate(Order, body)
+        _order(order, reading)
+        return Subject(f"order {order.id}", order.date_modified_gmt)
+    if topic in ("product.created", "product.updated", "product.restored"):
+        product = validate(Product, body)
+        _product(product, reading)
+        return Subject(f"product {product.id}", product.date_modified_gmt)
+    if topic == "product.deleted":
+        deleted = validate(Deletion, body).id
+        own = Item.objects.filter(origin=Item.Origin.CATALOG, ref=str(deleted)).values_list("ref", flat=True)
+        retire(reading, [*own, *(item["ref"] for item in items_known_as(deleted))])
+        return Subject(f"product {deleted}", None)
+    return None
