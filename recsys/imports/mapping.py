@@ -10,7 +10,7 @@ from recsys.imports.listings import is_private
 from recsys.imports.questions import Answers, Kind, Question, Unclear
 from tenants.errors import Refused, did_you_mean
 
-_DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}([ T].*)?|1\d{9}(\d{3})?"
+_DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}([ T].*)?|[89]\d{8}|1\d{9}(\d{3})?"
 _EMAIL = r"[^@\s]+@[^@\s]+"
 _AMOUNT = r"\D{0,4}\d[\d., ]*\D{0,4}"
 _TYPES = r"(?i)view|purchase|sale|buy|return|refund|click|cart|add.?to.?cart|rating"
@@ -111,7 +111,7 @@ def decide(sheet: Sheet, answers: Answers) -> tuple[Format, dict[str, int]]:
     evident = _evident_kind(header)
     kind = answers.kind or _kind_with(set(mapping), evident or _likeliest_kind(header, values))
     format, known = table.FORMATS[kind], table.known_columns(kind, header)
-    if evident not in (None, kind) and format.missing(known) and not mapping:
+    if evident not in (None, kind) and (evident == "events" or format.missing(known)) and not mapping:
         raise Refused("wrong_kind", f"This table holds {evident}, not {kind}.", field="kind")
     guessed = _guess(kind, header, known, values)
     fields = _corrected(known | guessed, format, header, mapping)

@@ -85,10 +85,10 @@ def _restore_events(write: Write, record: Import) -> None:
 
 
 def _revert(write: Write, record: Import, model: journal.Model) -> set[int]:
-    """Returns the ids of the rows that it, or an import undone before it, had created."""
+    """Returns the ids of the rows that it changed."""
     mine = {ref for refs, _ in journal.listed(record.pk, model) for ref in refs}
     mine.update(after["ref"] for changes in journal.changes(record.pk, model) for _, after in changes)
-    created: list[str] = []
+    changed: list[str] = []
     # An earlier undo spared what this import also said, and that is due now.
     earlier = Import.objects.filter(state=Import.State.UNDONE, id__lt=record.pk)
     for undone in (record, *earlier.order_by("-revision", "-id")) if mine else ():
@@ -104,10 +104,10 @@ def _revert(write: Write, record: Import, model: journal.Model) -> set[int]:
             for before, after in changes:
                 if (ref := after["ref"]) in rows:
                     rows[ref] = journal.reverted(model, rows[ref], before, after, spared[ref])
-                    if before is None and not spared[ref]:
-                        created.append(ref)
+                    if not spared[ref]:
+                        changed.append(ref)
             records.save(write, model, [row for ref, row in rows.items() if row != stored[ref]])
-    return set(bulk.read_matching(model.objects.all(), "ref", created, pa.schema({"id": pa.int64()}))["id"].to_pylist())
+    return set(bulk.read_matching(model.objects.all(), "ref", changed, pa.schema({"id": pa.int64()}))["id"].to_pylist())
 
 
 def _leave_sessions(write: Write, record: Import) -> None:

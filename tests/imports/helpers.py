@@ -1,8 +1,14 @@
+import csv
+import io
 import json
 import tempfile
+import zipfile
 from pathlib import Path
+from string import ascii_uppercase
+from xml.sax.saxutils import escape
 
 from recsys.catalog.models import Item
+from tenants import jobs
 from tests.shops import reco
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -14,6 +20,74 @@ def expected(name):
 
 def sample(name):
     return (SAMPLES / name).read_text(encoding="utf-8-sig")
+
+
+def rewritten(name, change):
+    """A CSV sample after `change` has had its rows, as dictionaries."""
+    reader = csv.DictReader(io.StringIO(sample(name)))
+    text = io.StringIO()
+    writer = csv.DictWriter(text, reader.fieldnames)
+    writer.writeheader()
+    writer.writerows(change(list(reader)))
+    return text.getvalue()
+
+
+def json_lines(*records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def zipped(files):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+def workbook(**sheets):
+    """Each sheet is a list of rows, or the XML of its rows."""
+
+    def cell(value, place):
+        text = f't="inlineStr"><is><t>{escape(str(value))}</t></is>'
+        return f'<c r="{place}" {text if isinstance(value, str) else f"><v>{value}</v>"}</c>'
+
+    def row(number, values):
+        letters = (first + second for first in ("", *ascii_uppercase) for second in ascii_uppercase)
+        cells = (cell(value, f"{name}{number}") for value, name in zip(values, letters, strict=False))
+        return f'<row r="{number}">{"".join(cells)}</row>'
+
+    main, links = "http://schemas.openxmlformats.org/spreadsheetml/2006/main", "http://schemas.openxmlformats.org"
+    kinds = f"{links}/officeDocument/2006/relationships"
+    listed = "".join(f'<sheet name="{name}" sheetId="{n}" r:id="r{n}"/>' for n, name in enumerate(sheets, 1))
+    targets = "".join(
+        f'<Relationship Id="r{n}" Type="{kinds}/worksheet" Target="worksheets/{n}.xml"/>'
+        for n in range(1, len(sheets) + 1)
+    )
+    relations = f'<Relationships xmlns="{links}/package/2006/relationships">{{}}</Relationships>'
+    files = {
+        "_rels/.rels": relations.format(
+            f'<Relationship Id="r" Type="{kinds}/officeDocument" Target="xl/workbook.xml"/>'
+        ),
+        "xl/workbook.xml": f'<workbook xmlns="{main}" xmlns:r="{kinds}"><sheets>{listed}</sheets></workbook>',
+        "xl/_rels/workbook.xml.rels": relations.format(targets),
+    }
+    for n, rows in enumerate(sheets.values(), 1):
+        data = rows if isinstance(rows, str) else "".join(row(*numbered) for numbered in enumerate(rows, 1))
+        files[f"xl/worksheets/{n}.xml"] = f'<worksheet xmlns="{main}"><sheetData>{data}</sheetData></worksheet>'
+    return zipped(files)
+
+
+def work():
+    """Does what the workers would."""
+    for queue in (jobs.LONG, jobs.SHORT):
+        jobs.work(queue)
+
+
+def upload(shop, content, **query):
+    accepted = shop.ok("POST", "imports", content, **query)
+    assert accepted["state"] == "queued"
+    work()
+    return shop.ok("GET", f"imports/{accepted['id']}")
 
 
 def attempt(shop, content, *options):
@@ -58,3 +132,7 @@ def joins(shop):
     with shop.scope():
         items = Item.objects.in_bulk()
     return {item.ref: items.get(item.stands_for) for item in items.values() if item.origin != "catalog"}
+
+
+def everything(shop):
+    return {kind: sorted(shop.export(kind), key=str) for kind in ("items", "customers", "events")}

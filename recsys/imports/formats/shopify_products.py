@@ -10,12 +10,12 @@ from recsys.imports.formats.base import Format
 from recsys.imports.rows import parts_of
 
 OPTIONS = (1, 2, 3)
-_OF_THE_PRODUCT = ("title", "description", "vendor", "category", "type", "tags", "published", "status", "picture")
+_OF_THE_PRODUCT = ("title", "description", "vendor", "category", "type", "tags", "published", "status")
 _OPTION_NAMES = tuple(f"name{n}" for n in OPTIONS)
 _OPTION_VALUES = tuple(f"value{n}" for n in OPTIONS)
 
 
-def _item(row: dict[str, Any], columns: Columns, taken: set[str]) -> dict[str, Any]:
+def _item(row: dict[str, Any], columns: Columns, taken: set[str], picture: str | None) -> dict[str, Any]:
     options = {row[f"name{n}"] or f"option{n}": row[f"value{n}"] for n in OPTIONS if row[f"value{n}"]}
     if list(options.values()) == ["Default Title"]:
         options = {}
@@ -36,16 +36,26 @@ def _item(row: dict[str, Any], columns: Columns, taken: set[str]) -> dict[str, A
             name for name in dict.fromkeys((row["type"], row["category"])) if name not in (None, "Uncategorized")
         ],
         "url": f"/products/{row['handle']}",
-        "image": row["image"] or row["picture"],
+        "image": row["image"] or picture,
         "aliases": [line_name, own_id, row["barcode"], row["variant_id"], row["product_id"]],
         "attributes": attributes,
     }
     return item | {name: row[name] for name in ("title", "price") if name in columns.fields}
 
 
+def _main_pictures(columns: Columns) -> dict[str, str]:
+    """A product's pictures are spread over its rows, with no regard to the variant on the row."""
+    pictures: dict[str, str] = {}
+    for rows in parts_of(columns):
+        for _, row in rows.each(**rows.texts("handle", "picture", "position")):
+            if row["picture"] and (row["position"] == "1" or row["handle"] not in pictures):
+                pictures[row["handle"]] = row["picture"]
+    return pictures
+
+
 def read(columns: Columns) -> None:
     columns.inherit("handle", (*_OF_THE_PRODUCT, *_OPTION_NAMES))
-    taken: set[str] = set()
+    taken, pictures = set[str](), _main_pictures(columns)
     for rows in parts_of(columns):
         rows.require(rows.text("handle"), "handle")
         of_a_variant = rows.texts("sku", "price", *_OPTION_VALUES)
@@ -61,7 +71,7 @@ def read(columns: Columns) -> None:
             "oversells": pc.or_kleene(pc.equal(rows.keyword("policy"), "continue"), rows.flag("policy", strict=False)),
         }
         for line, row in rows.each(**values):
-            listings.add_product(columns.reading, line, _item(row, columns, taken))
+            listings.add_product(columns.reading, line, _item(row, columns, taken, pictures.get(row["handle"])))
         columns.reading.spoiled_items.update(values["sku"].filter(~rows.kept).drop_null().to_pylist())
 
 
@@ -88,6 +98,7 @@ FORMATS = (
             "stock": "Variant Inventory Qty|Inventory quantity",
             "policy": "Variant Inventory Policy|Continue selling when out of stock|Inventory policy",
             "picture": "Image Src|Product image URL",
+            "position": "Image Position",
             "image": "Variant Image|Variant image URL",
             **{f"name{n}": f"Option{n} Name" for n in OPTIONS},
             **{f"value{n}": f"Option{n} Value" for n in OPTIONS},

@@ -1,0 +1,123 @@
+"""Imports through the API and its workers, and matching."""
+
+import csv
+import io
+from datetime import timedelta
+
+from django.test import Client
+from django.utils import timezone
+
+from recsys.imports import limits, matching
+from tenants import storage
+from tenants.models import Job
+from tests.imports.helpers import SAMPLES, column, joins, load, sample, upload, work, zipped
+from tests.shops import reco
+
+
+def stored_files(shop):
+    with shop.scope():
+        return [path for path in storage.folder("uploads").rglob("*") if path.is_file()]
+
+
+def test_an_upload_is_imported_by_a_worker_and_then_deleted(shop, django_capture_on_commit_callbacks):
+    with django_capture_on_commit_callbacks(execute=True):
+        receipt = upload(shop, sample("shopify_orders.csv"), name="March.csv")
+
+    assert (receipt["name"], receipt["state"], receipt["added"]) == ("March.csv", "done", 11)
+    assert [each["id"] for each in shop.ok("GET", "imports")["imports"]] == [receipt["id"]]
+    assert stored_files(shop) == []
+    assert shop.ok("POST", f"imports/{receipt['id']}/undo")["state"] == "undone"
+    assert shop.export("events") == []
+
+
+def test_a_form_may_carry_the_file(shop):
+    with (SAMPLES / "excel_de_artikel.xlsx").open("rb") as file:
+        response = Client().post(
+            "/api/v1/imports", {"file": file}, headers={"Authorization": f"Bearer {shop.secret_key}"}
+        )
+    work()
+
+    receipt = shop.ok("GET", f"imports/{response.json()['id']}")
+    assert (receipt["name"], receipt["added"]) == ("excel_de_artikel.xlsx", 8)
+
+
+def test_an_upload_waits_for_its_answer(shop):
+    asking = upload(shop, sample("ambiguous_dates.csv"))
+    assert (asking["state"], asking["question"]["topic"]) == ("asking", "dates")
+    assert asking["question"]["choices"][1] == {"value": "month-first", "meaning": "4 March 2025"}
+
+    shop.ok("POST", f"imports/{asking['id']}/answer", {"dates": "month-first"})
+    work()
+
+    assert shop.ok("GET", f"imports/{asking['id']}")["added"] == 8
+    assert shop.call("POST", f"imports/{asking['id']}/answer", {}).status_code == 409
+
+
+def test_a_mapping_question_shows_the_columns_and_is_answered_on_the_command_line(shop):
+    asking = upload(shop, "Who,What,Street\nann,A,4 Sample Lane\n")
+    assert asking["question"]["columns"] == {"Who": ["ann"], "What": ["A"], "Street": []}
+    assert asking["question"]["proposal"]["item"] == "What"
+
+    assert reco("imports", "answer", shop.slug, asking["id"], "--accept", "--json").json()["added"] == 1
+
+
+def test_an_unanswered_upload_is_deleted_after_a_week(shop, django_capture_on_commit_callbacks):
+    asking = upload(shop, sample("ambiguous_dates.csv"))
+    with shop.scope():
+        assert Job.objects.get().due > timezone.now() + timedelta(days=6)
+        Job.objects.update(due=timezone.now())
+    with django_capture_on_commit_callbacks(execute=True):
+        work()
+
+    assert shop.ok("GET", f"imports/{asking['id']}")["state"] == "failed"
+    assert stored_files(shop) == []
+
+
+def test_a_bad_upload_says_why(shop, monkeypatch):
+    failed = upload(shop, b"%PDF-1.7")
+    assert (failed["state"], "PDF" in failed["error"]) == ("failed", True)
+    assert shop.call("POST", "imports", "a,b", knd="items").json()["field"] == "knd"
+    monkeypatch.setattr(limits, "FILE_BYTES", 2)
+    assert shop.call("POST", "imports", "a,b").status_code == 413
+
+
+def test_all_skipped_rows_download_as_text(shop):
+    receipt = load(shop, "id,title,=price\n" + "".join(f",Mug {n},1\n" for n in range(150)) + "A,Jug,1\n")
+    by_sheet = load(shop, zipped({"=cmd.csv": "id,title\n,Mug\nA,Jug\n"}))
+
+    response = shop.call("GET", f"imports/{receipt['id']}/skipped")
+    rows = list(csv.reader(io.StringIO(b"".join(response.streaming_content).decode())))
+    assert (len(receipt["problems"]), len(rows), rows[-1]) == (100, 151, ["151", "id is blank.", ""])
+    assert reco("imports", "skipped", shop.slug, by_sheet["id"]).out.split()[-1] == "blank.,'=cmd.csv"
+
+
+def test_a_low_match_rate_is_flagged_until_the_lines_are_linked(shop, rival):
+    load(rival, "id,title\n932,Rake\n")
+    load(shop, "id,title\n00932,Trowel\nB,Rake\n")
+    receipt = load(shop, "user,item\nu,932\nv,932\nu,old-rake\nu,B\n")
+    assert "Only 25%" in receipt["notes"][0]
+    with shop.scope():
+        assert matching.low_match_warning() == receipt["notes"][0]
+    first, second = shop.ok("GET", "matches")["unmatched"]
+    assert (first["reference"], first["events"], first["suggestion"], second["suggestion"]) == ("932", 2, "00932", None)
+    assert "zeros" in first["why"]
+
+    linked = shop.ok("POST", "matches", {"links": {"932": "00932"}})
+    assert reco("imports", "link", shop.slug, "old-rake", "B").code == 0
+    load(shop, "id,title\n00932,Trowel\nB,Garden rake\n")
+
+    assert (linked["match_rate"], linked["warning"]) == (0.75, None)
+    assert {ref: item.ref for ref, item in joins(shop).items()} == {"932": "00932", "old-rake": "B"}
+    assert column(shop, "item") == ["932", "932", "old-rake", "B"]
+    assert shop.ok("POST", "matches", {"links": {"932": None}})["match_rate"] == 0.5
+    assert shop.call("POST", "matches", {"links": {"932": "nothing"}}).status_code == 404
+
+
+def test_a_name_that_two_products_share_joins_neither(shop):
+    load(shop, "id,title\nA,Mug\nB,Mug\nC,Jug\n")
+    load(shop, "user,item\nu,Mug\nu,Jug\n")
+    assert {ref: item and item.ref for ref, item in joins(shop).items()} == {"Mug": None, "Jug": "C"}
+
+    shop.add("items", {"id": "Jug", "title": "Another jug"}, {"id": "B", "aliases": ["Mug"]})
+
+    assert {ref: item.ref for ref, item in joins(shop).items()} == {"Mug": "B"}
