@@ -1,22 +1,26 @@
 """Many rows in and out of a tenant's table, as Arrow tables. The one place where the two databases differ."""
 
 import io
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from itertools import groupby
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.csv
 from django.core.exceptions import EmptyResultSet
 from django.db import connection, transaction
-from django.db.models import QuerySet
+from django.db.models import BooleanField, F, Func, QuerySet
+from django.db.models.expressions import RawSQL
 
 from tenants.row_security import scoped_sql
 from tenants.scope import TenantModel, current_tenant_id
 
 _COPY_FROM_ROWS = 200  # Below this, creating a staging table costs more than COPY saves.
 _SLICE = 50_000
+_ROWS_A_STATEMENT = 100
+_MANY_VALUES = 100
 
 
 def insert(model: type[TenantModel], rows: pa.Table, *, unique: str, replace: bool = False) -> int:
@@ -29,14 +33,15 @@ def insert(model: type[TenantModel], rows: pa.Table, *, unique: str, replace: bo
     tenant, columns = current_tenant_id(), ", ".join(names)
     action = "UPDATE SET " + ", ".join(f"{name} = excluded.{name}" for name in names) if replace else "NOTHING"
 
-    def statement(source: str) -> str:
-        return (
-            f"INSERT INTO {table} (tenant_id, {columns}) {source} ON CONFLICT (tenant_id, {quote(unique)}) DO {action}"
-        )
+    # OR FAIL spares SQLite a journal for each statement. The transaction around it is what takes a failure back.
+    verb = "INSERT OR FAIL" if connection.vendor == "sqlite" else "INSERT"
 
-    def values(part: pa.Table, placeholder: str) -> tuple[str, list[Any]]:
-        row = f"({tenant}, {', '.join([placeholder] * len(names))})"
-        return row, [column.to_pylist() for column in part.columns]
+    def statement(source: str) -> str:
+        conflict = f"ON CONFLICT (tenant_id, {quote(unique)}) DO {action}"
+        return f"{verb} INTO {table} (tenant_id, {columns}) {source} {conflict}"
+
+    def values(count: int, placeholder: str) -> str:
+        return "VALUES " + ", ".join([f"({tenant}, {', '.join([placeholder] * len(names))})"] * count)
 
     if not rows.num_rows:
         return 0
@@ -45,14 +50,14 @@ def insert(model: type[TenantModel], rows: pa.Table, *, unique: str, replace: bo
             written = 0
             with large_load(rows.num_rows), connection.wrap_database_errors:
                 for start in range(0, rows.num_rows, _SLICE):
-                    row, lists = values(rows.slice(start, _SLICE), "?")
-                    done = connection.connection.executemany(statement(f"VALUES {row}"), zip(*lists, strict=True))
-                    written += done.rowcount
+                    # A statement for each row would spend a third of its time opening the table and its indexes.
+                    cells, step = _cells(rows.slice(start, _SLICE)), _ROWS_A_STATEMENT * len(names)
+                    for count, groups in groupby((cells[at : at + step] for at in range(0, len(cells), step)), len):
+                        sql = statement(values(count // len(names), "?"))
+                        written += connection.connection.executemany(sql, groups).rowcount
             return written
         if rows.num_rows < _COPY_FROM_ROWS:
-            row, lists = values(rows, "%s")
-            parameters = list(chain.from_iterable(zip(*lists, strict=True)))
-            cursor.execute(statement("VALUES " + ", ".join([row] * rows.num_rows)), parameters)
+            cursor.execute(statement(values(rows.num_rows, "%s")), _cells(rows))
             return cursor.rowcount
         # Row-level security forbids COPY into the table itself.
         cursor.execute(f"CREATE TEMPORARY TABLE staged AS SELECT {columns} FROM {table} WITH NO DATA")
@@ -65,6 +70,14 @@ def insert(model: type[TenantModel], rows: pa.Table, *, unique: str, replace: bo
         written = cursor.rowcount
         cursor.execute("DROP TABLE staged")
         return written
+
+
+def _cells(rows: pa.Table) -> list[Any]:
+    """Row after row."""
+    cells = [None] * (rows.num_rows * rows.num_columns)
+    for position, column in enumerate(rows.columns):
+        cells[position :: rows.num_columns] = column.to_pylist()
+    return cells
 
 
 @contextmanager
@@ -117,8 +130,17 @@ def read(rows: QuerySet[Any], schema: pa.Schema) -> pa.Table:
 
 def matching(rows: QuerySet[Any], field: str, wanted: Sequence[Any]) -> Iterator[QuerySet[Any]]:
     """The rows whose field is one of the wanted values, in as many querysets as that takes."""
-    step = 20_000  # SQLite takes at most 32,766 parameters.
-    return (rows.filter(**{f"{field}__in": wanted[at : at + step]}) for at in range(0, len(wanted), step))
+    for start in range(0, len(wanted), _SLICE):
+        some = list(wanted[start : start + _SLICE])
+        if len(some) < _MANY_VALUES:
+            yield rows.filter(**{f"{field}__in": some})
+            continue
+        # As one parameter: Django takes longer to prepare each value than the database takes to find it.
+        if connection.vendor == "sqlite":
+            operator, values = " IN ", RawSQL("SELECT value FROM json_each(%s)", [json.dumps(some)])
+        else:
+            operator, values = " = ANY", RawSQL("%s", [some])
+        yield rows.filter(Func(F(field), values, function="", arg_joiner=operator, output_field=BooleanField()))
 
 
 def read_matching(rows: QuerySet[Any], field: str, wanted: Sequence[Any], schema: pa.Schema) -> pa.Table:

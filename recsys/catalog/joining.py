@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import pyarrow as pa
+from django.db.models import Q
 
 from recsys.catalog import records
 from recsys.catalog.models import Item
@@ -86,6 +87,8 @@ class Catalogue:
 def join(write: Write, *, only_new: bool = False) -> None:
     """Sets `stands_for` on the rows that are not listed, or only on those that this write touched."""
     unlisted = Item.objects.exclude(origin=Item.Origin.CATALOG)
+    if not Item.objects.filter(Q(origin=Item.Origin.CATALOG) | Q(stands_for__isnull=False)).exists():
+        return
     rows = bulk.read(unlisted.filter(revision=write.revision) if only_new else unlisted, _UNLISTED).to_pylist()
     if not rows:
         return

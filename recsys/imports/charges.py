@@ -23,12 +23,14 @@ _QUALIFIERS = words(
     "off custom upgrade only misc"
 )
 _PART_OF_A_PRODUCT = frozenset({"free", "incl", "including", "includes", "inc", "with", "no", "plus", "ohne", "inkl"})
+_WORD = re.compile(r"\d*[^\W\d_]+\d*")
 
 
 def is_charge(name: str) -> bool:
     if len(name) > 60:
         return False
-    parts = [key(word) for word in re.findall(r"[^\W_]+", name) if not word.isdecimal()]
+    parts = _WORD.findall(name.lower())
+    parts = parts if name.isascii() else list(map(key, parts))
     if not _CHARGES.intersection(parts):
         return False
     others = [word for word in parts if word not in _CHARGES and word not in _QUALIFIERS]

@@ -1,6 +1,8 @@
 """One import from its open file to its receipt: read it all, then store it in one transaction."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import IO, Any
 
@@ -24,6 +26,17 @@ _SHOWN_PROBLEMS = 100
 _SHORTEST_SHARE = 0.5  # Of the items on sale, a full catalogue must still list this many.
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """An import makes millions of objects and next to no cycles, so looking for cycles is only a cost."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_without_garbage_collection()
 def run(record: Import, file: IO[bytes], progress: Progress, publishing: Callable[[], None] = lambda: None) -> None:
     """Saves the record only with its outcome. `publishing` is called inside that transaction."""
     options, reading = Options(**record.options), Reading(current_tenant().time_zone, progress)
