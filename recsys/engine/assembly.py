@@ -1,0 +1,78 @@
+"""From a shop's events, as columns, to a `Dataset`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recsys.engine.clock import Clock
+from recsys.engine.dataset import Attributes, Dataset, Products
+from recsys.engine.events import Events, Meaning
+
+
+@dataclass(frozen=True)
+class EventColumns:
+    customer: np.ndarray  # Indexes; -1 for an anonymous event.
+    item: np.ndarray
+    type: np.ndarray  # Indexes into `type_names`.
+    type_names: Sequence[str]
+    time: np.ndarray  # Days since 1970.
+    order: np.ndarray  # Indexes; -1 for none.
+    quantity: np.ndarray  # NaN for none, like `rating`.
+    rating: np.ndarray
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a build read its events. Live events must be read the same way."""
+
+    meaning: Meaning
+    clock: Clock
+
+    def events(self, columns: EventColumns) -> Events:
+        kinds = np.array([self.meaning.kind_of(name) for name in columns.type_names], np.int8)[columns.type]
+        rating = columns.rating.astype(np.float32)
+        return Events(
+            columns.item.astype(np.int32),
+            self.meaning.apply_ratings(kinds, rating),
+            self.clock.read(columns.time),
+            np.where(np.isnan(columns.quantity), 1, columns.quantity).astype(np.float32),
+            rating,
+        )
+
+
+def assemble(
+    columns: EventColumns,
+    products: Products,
+    *,
+    n_customers: int,
+    now: float,
+    customer_attributes: Mapping[int, Attributes] | None = None,
+    customer_index: Mapping[str, int] | None = None,
+    goal: str | None = None,
+) -> tuple[Dataset, Reading]:
+    """`now` and the products' `created` are in days since 1970."""
+    counts = np.bincount(columns.type, minlength=len(columns.type_names)).tolist()
+    meaning = Meaning.infer(dict(zip(columns.type_names, counts, strict=True)), columns.rating, goal)
+    reading = Reading(meaning, Clock.fit(columns.time, now))
+
+    row = columns.customer.astype(np.int64)
+    anonymous = np.flatnonzero(row < 0)
+    # An anonymous event with no order stands alone.
+    baskets, basket = np.unique(
+        np.where(columns.order < 0, -1 - np.arange(len(row)), columns.order)[anonymous], return_inverse=True
+    )
+    row[anonymous] = n_customers + basket
+    in_order = np.lexsort((columns.order, columns.time, row))
+    data = Dataset(
+        recorded=reading.events(columns).at(in_order),
+        offsets=np.append(0, np.cumsum(np.bincount(row, minlength=n_customers + len(baskets)))),
+        order=columns.order.astype(np.int32)[in_order],
+        now=reading.clock.end,
+        n_customers=n_customers,
+        products=replace(products, created=np.minimum(reading.clock.read(products.created), reading.clock.end)),
+        customer_attributes=customer_attributes or {},
+        customer_index=customer_index or {},
+        top_rating=meaning.top_rating,
+    )
+    return data, reading

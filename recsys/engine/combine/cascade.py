@@ -1,0 +1,29 @@
+import numpy as np
+from pydantic import Field
+
+from recsys.engine.compiled import Bools
+from recsys.engine.part import Combiner, CombinerConfig, Ranking
+from recsys.engine.query import Query
+
+
+class CascadeConfig(CombinerConfig):
+    of: tuple[str, ...] = Field(
+        min_length=2, max_length=2, description="The part that chooses, and the one that orders."
+    )
+    shortlist: int = Field(50, ge=1, le=5000, description="How many items the first part chooses.")
+
+
+class Cascade(Combiner[CascadeConfig]):
+    """One part draws up a shortlist and another orders it. Items it has no opinion of follow. Scores are 1 / rank."""
+
+    config_type = CascadeConfig
+
+    def rank(self, query: Query, allowed: Bools, count: int) -> Ranking:
+        chosen = self.parts[0].rank(query, allowed, max(count, self.config.shortlist))
+        shortlist = np.zeros(len(allowed), bool)
+        shortlist[chosen.items[: self.config.shortlist]] = True
+        ordered = self.parts[1].rank(query, shortlist, count).items
+        place = np.full(len(allowed), len(ordered), np.int32)
+        place[ordered] = np.arange(len(ordered))
+        ranking = chosen.at(np.argsort(place[chosen.items], kind="stable")[:count])
+        return ranking.scored_by_rank()

@@ -1,0 +1,18 @@
+import numpy as np
+
+from recsys.engine.compiled import Bools
+from recsys.engine.part import Combiner, CombinerConfig, Ranking
+from recsys.engine.query import Query
+
+
+class Mixed(Combiner[CombinerConfig]):
+    """The parts' lists, dealt in turn. Their scores do not compare, so an item's score is 1 / its rank."""
+
+    config_type = CombinerConfig
+
+    def rank(self, query: Query, allowed: Bools, count: int) -> Ranking:
+        rankings = [part.rank(query, allowed, count) for part in self.parts]
+        turn = np.concatenate([np.arange(len(ranking.items)) for ranking in rankings])
+        dealt = Ranking.join(rankings).at(np.argsort(turn, kind="stable"))
+        dealt = dealt.at(np.sort(np.unique(dealt.items, return_index=True)[1])[:count])
+        return dealt.scored_by_rank()

@@ -1,0 +1,25 @@
+from pydantic import Field
+
+from recsys.engine.compiled import Bools
+from recsys.engine.part import NOTHING, Combiner, CombinerConfig, Ranking
+from recsys.engine.query import Query
+
+
+class SwitchingConfig(CombinerConfig):
+    least_items: int = Field(1, ge=1, le=100, description="A part that proposes fewer is passed over.")
+    least_history: int = Field(0, ge=0, description="With fewer events than this, the first part is passed over.")
+
+
+class Switching(Combiner[SwitchingConfig]):
+    """The list of the first part that has enough to say."""
+
+    config_type = SwitchingConfig
+
+    def rank(self, query: Query, allowed: Bools, count: int) -> Ranking:
+        known = len(query.history.item) + len(query.anchors) >= self.config.least_history
+        ranking = NOTHING
+        for part in self.parts if known else self.parts[1:]:
+            ranking = part.rank(query, allowed, max(count, self.config.least_items))
+            if len(ranking.items) >= self.config.least_items:
+                break
+        return ranking.at(slice(count))

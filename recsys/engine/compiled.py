@@ -1,0 +1,61 @@
+"""numba for the loops that numpy cannot express, and threads to share them out."""
+
+import inspect
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeAlias, TypeVar, cast, get_args
+
+import numba
+import numpy as np
+
+Bools: TypeAlias = np.ndarray[tuple[int], np.dtype[np.bool_]]
+Bytes: TypeAlias = np.ndarray[tuple[int], np.dtype[np.int8]]
+Ints: TypeAlias = np.ndarray[tuple[int], np.dtype[np.int32]]
+Longs: TypeAlias = np.ndarray[tuple[int], np.dtype[np.int64]]
+Floats: TypeAlias = np.ndarray[tuple[int], np.dtype[np.float32]]
+Doubles: TypeAlias = np.ndarray[tuple[int], np.dtype[np.float64]]
+Grid: TypeAlias = np.ndarray[tuple[int, int], np.dtype[np.float32]]
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+R = TypeVar("R")
+
+# numba's cache is renewed only when a function's own file changes. After editing a compiled function that
+# another file's compiled code calls, delete the `__pycache__` folders.
+_compile = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"})
+serving_kernels: list[Any] = []
+
+
+def compiled(function: F) -> F:
+    """Compiles on first use, and keeps the result on disk."""
+    return cast(F, _compile(function))
+
+
+def serving_kernel(function: F) -> F:
+    """`compiled`, for a function that requests call: `compile_serving_kernels` readies it from its annotations."""
+    serving_kernels.append(_compile(function))
+    return cast(F, serving_kernels[-1])
+
+
+def compile_serving_kernels() -> None:
+    for kernel in serving_kernels:
+        parameters = inspect.signature(kernel.py_func).parameters.values()
+        kernel.compile(tuple(_numba_type(parameter.annotation) for parameter in parameters))
+
+
+def _numba_type(annotation: Any) -> Any:
+    if annotation in (int, float, bool):
+        return numba.typeof(annotation())
+    shape, dtype = get_args(annotation)
+    return numba.types.Array(numba.from_dtype(get_args(dtype)[0]), len(get_args(shape)), "C")
+
+
+def thread_count() -> int:
+    return int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count() or 1)
+
+
+def in_threads(function: Callable[[T], R], tasks: Iterable[T]) -> list[R]:
+    """Plain threads over code that releases the GIL. numba's own would hang in Celery's forked children."""
+    with ThreadPoolExecutor(thread_count()) as pool:
+        return list(pool.map(function, tasks))

@@ -1,0 +1,46 @@
+import numpy as np
+import scipy.sparse as sp
+from pydantic import Field
+from threadpoolctl import threadpool_limits
+
+from recsys.engine.compiled import Floats, thread_count
+from recsys.engine.dataset import Dataset
+from recsys.engine.factors import FactorConfig, FactorModel, busiest
+from recsys.engine.model import Arrays
+
+
+class AlsConfig(FactorConfig):
+    confidence: float = Field(5, ge=1, description="How much more an event counts than its absence.")
+    ridge: float = Field(10, gt=0, description="Higher values trust rare pairs less.")
+    rounds: int = Field(10, ge=1, le=100)
+
+
+class Als(FactorModel[AlsConfig]):
+    """Alternating least squares for implicit feedback (Hu, Koren and Volinsky 2008), fitted by `implicit`."""
+
+    config_type = AlsConfig
+
+    @classmethod
+    def fit(cls, data: Dataset, config: AlsConfig) -> Arrays:
+        from implicit.cpu.als import AlternatingLeastSquares  # Needs the system's libgomp, so only on demand.
+
+        items, matrix = busiest(data, config)
+        vectors = np.zeros((0, config.factors), np.float32)
+        if len(items):
+            matrix.data = _confidence(matrix.data, config)
+            with threadpool_limits(1, "blas"):  # BLAS threads under implicit's own slow it tenfold.
+                model = AlternatingLeastSquares(
+                    config.factors, config.ridge, iterations=config.rounds, random_state=0, num_threads=thread_count()
+                )
+                model.fit(sp.csr_matrix(matrix), show_progress=False)
+            vectors = model.item_factors
+        ridge = config.ridge * np.eye(config.factors, dtype=np.float32)
+        return {"items": items, "vectors": vectors, "gram": vectors.T @ vectors + ridge}
+
+    def taste(self, vectors: np.ndarray, weights: Floats) -> np.ndarray:
+        confidence = _confidence(weights, self.config)
+        return np.linalg.solve(self.arrays["gram"] + vectors.T * (confidence - 1) @ vectors, confidence @ vectors)
+
+
+def _confidence(weights: Floats, config: AlsConfig) -> Floats:
+    return 1 + np.float32(config.confidence - 1) * weights

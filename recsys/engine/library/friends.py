@@ -1,0 +1,43 @@
+import numpy as np
+import scipy.sparse as sp
+from pydantic import Field
+
+from recsys.engine.compiled import Floats
+from recsys.engine.dataset import Dataset
+from recsys.engine.model import Arrays, Config, Events, HalfLife, Model
+from recsys.engine.query import Query
+from recsys.engine.table import Table
+from recsys.engine.values import as_list, text_of
+
+
+class FriendsConfig(Config):
+    attribute: str = Field("follows", description="The customer attribute that lists the ids of those they follow.")
+    events: Events = "purchases"
+    half_life_days: HalfLife = None
+
+
+class Friends(Model[FriendsConfig]):
+    """What the people whom a customer follows have bought. Whom they follow is read at each request."""
+
+    config_type = FriendsConfig
+    why = "Chosen by people you follow"
+
+    def __init__(self, config: FriendsConfig, arrays: Arrays, n_items: int) -> None:
+        super().__init__(config, arrays, n_items)
+        self.purchases = Table(arrays, n_items)
+
+    @classmethod
+    def fit(cls, data: Dataset, config: FriendsConfig) -> Arrays:
+        follows = (as_list(attributes.get(config.attribute)) for attributes in data.customer_attributes.values())
+        followed = sorted({text_of(ref) for refs in follows for ref in refs} & data.customer_index.keys())
+        rows = np.array([data.customer_index[ref] for ref in followed], np.int64)
+        purchases = sp.csr_array(data.matrix(config.events, config.half_life_days)[rows])
+        return {"followed": np.array(followed, str), **Table.arrays(purchases)}
+
+    def score(self, query: Query) -> Floats:
+        followed = self.arrays["followed"]
+        refs = np.unique(np.array([text_of(ref) for ref in as_list(query.attributes.get(self.config.attribute))], str))
+        places = np.searchsorted(followed, refs)
+        places = places[places < len(followed)]
+        places = places[followed[places] == refs[: len(places)]].astype(np.int32)
+        return self.purchases.spread(places, np.ones(len(places), np.float32))

@@ -1,0 +1,32 @@
+import scipy.sparse as sp
+from pydantic import Field
+
+from recsys.engine.dataset import Dataset
+from recsys.engine.model import Events, Memory
+from recsys.engine.table import TableConfig, TableModel
+from recsys.engine.values import as_list, text_of
+
+
+class GoesWithConfig(TableConfig):
+    attribute: str = Field("goes_with", description="The item attribute that lists the ids of what goes with it.")
+    both_ways: bool = Field(True, description="A pair also holds in reverse, at half the weight.")
+    events: Events = "all"
+    memory_days: Memory = 30
+
+
+class GoesWith(TableModel[GoesWithConfig]):
+    """Pairs that the shop has written down. Earlier entries in a list count more."""
+
+    config_type = GoesWithConfig
+    learns_from_events = False
+    why = "Goes with {item}"
+
+    @classmethod
+    def neighbours(cls, data: Dataset, config: GoesWithConfig) -> sp.csr_array:
+        pairs = sp.dok_array((data.n_items, data.n_items))
+        for item, attributes in enumerate(data.products.attributes):
+            for place, ref in enumerate(as_list(attributes.get(config.attribute))[: config.neighbours]):
+                if (other := data.products.index.get(text_of(ref), item)) != item:
+                    pairs[item, other] = 1 / (1 + place / 100)
+        written = pairs.tocsr()
+        return written.maximum(written.T / 2).tocsr() if config.both_ways else written

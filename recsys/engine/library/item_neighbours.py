@@ -1,0 +1,36 @@
+from typing import Literal
+
+import scipy.sparse as sp
+from pydantic import Field
+
+from recsys.engine import similarity
+from recsys.engine.dataset import Dataset
+from recsys.engine.model import Arrays, HalfLife, HistoryDays
+from recsys.engine.table import TableConfig, TableModel
+
+
+class ItemNeighboursConfig(TableConfig):
+    measure: similarity.Measure = "cosine"
+    level: Literal["customer", "basket"] = Field("customer", description="What two items must share.")
+    half_life_days: HalfLife = None
+    history_days: HistoryDays = None
+    shrinkage: float = Field(0, ge=0, description="A pair with this much in common counts half.")
+
+
+class ItemNeighbours(TableModel[ItemNeighboursConfig]):
+    """Items that the same customers, or the same baskets, hold. Anonymous orders count as customers."""
+
+    config_type = ItemNeighboursConfig
+    why = "Often bought with {item}"
+
+    def __init__(self, config: ItemNeighboursConfig, arrays: Arrays, n_items: int) -> None:
+        super().__init__(config, arrays, n_items)
+        if config.events != "purchases":
+            self.why = "Often chosen by those who like {item}"
+
+    @classmethod
+    def neighbours(cls, data: Dataset, config: ItemNeighboursConfig) -> sp.csr_array:
+        matrix = data.latest(config.history_days).matrix(
+            config.events, config.half_life_days, baskets=config.level == "basket"
+        )
+        return similarity.between_columns(matrix, config.measure, config.neighbours, config.shrinkage)

@@ -1,0 +1,31 @@
+import numpy as np
+import scipy.sparse as sp
+
+from recsys.engine import similarity
+from recsys.engine.compiled import Floats, Ints
+from recsys.engine.model import Arrays, Reason
+from recsys.engine.query import Query
+from recsys.engine.ratings import RatingConfig, RatingModel
+from recsys.engine.table import Table
+
+
+class ItemRatings(RatingModel):
+    """Predicts a rating from the customer's ratings of items that others rate alike."""
+
+    why = "Liked by those who liked {item}"
+
+    def __init__(self, config: RatingConfig, arrays: Arrays, n_items: int) -> None:
+        super().__init__(config, arrays, n_items)
+        self.table = Table(arrays, n_items)
+
+    @classmethod
+    def learn(cls, residuals: sp.csr_array, config: RatingConfig) -> Arrays:
+        return Table.arrays(similarity.between_columns(residuals, config.measure, config.neighbours, shrinkage=10))
+
+    def evidence(self, query: Query, items: Ints, residuals: Floats) -> tuple[Floats, Floats]:
+        return self.table.spread(items, residuals), self.table.spread(items, np.ones_like(residuals))
+
+    def reasons(self, query: Query, items: Ints) -> list[Reason]:
+        rated, residuals, _ = self.rated(query)
+        sources = self.table.main_sources(rated, residuals, items).tolist()
+        return [Reason(self.why, source) if source >= 0 else Reason("Highly rated") for source in sources]

@@ -1,0 +1,34 @@
+from recsys.engine.compiled import Floats, Ints
+from recsys.engine.dataset import Dataset
+from recsys.engine.events import BOUGHT
+from recsys.engine.model import Arrays, Config, Events, Memory, MemoryItems, Model, Reason
+from recsys.engine.query import Query
+
+
+class OwnHistoryConfig(Config):
+    events: Events = "all"
+    memory_days: Memory = 120
+    memory_items: MemoryItems = 200
+
+
+class OwnHistory(Model[OwnHistoryConfig]):
+    """What the customer has chosen most, lately."""
+
+    config_type = OwnHistoryConfig
+    learns_from_events = False
+    why = "You bought this before"
+
+    @classmethod
+    def fit(cls, data: Dataset, config: OwnHistoryConfig) -> Arrays:
+        return {}
+
+    def score(self, query: Query) -> Floats:
+        items, weights = query.profile(self.config.events, self.config.memory_days, self.config.memory_items)
+        scores = self.no_opinion()
+        scores[items] = weights
+        return scores
+
+    def reasons(self, query: Query, items: Ints) -> list[Reason]:
+        bought = self.no_opinion()
+        bought[query.history.item[query.history.kind == BOUGHT]] = 1
+        return [Reason(self.why if did else "You looked at this before") for did in bought[items].tolist()]

@@ -1,0 +1,30 @@
+import numpy as np
+from pydantic import Field
+
+from recsys.engine.dataset import Dataset
+from recsys.engine.model import Arrays, Config, FixedModel
+
+
+class PopularConfig(Config):
+    days: float = Field(30, gt=0, description="How far back sales count.")
+    least_sales: int = Field(200, ge=0, description="A quiet shop looks further back, until it has this many.")
+
+
+class Popular(FixedModel[PopularConfig]):
+    """Top sellers, by how many customers bought them, so that one large order does not make one."""
+
+    config_type = PopularConfig
+    why = "A top seller"
+
+    @classmethod
+    def fit(cls, data: Dataset, config: PopularConfig) -> Arrays:
+        sales = data.matrix("purchases", longest=data.n_items)
+        ever = np.bincount(sales.indices, minlength=data.n_items)
+        ages = data.age[data.bought]
+        nth = min(config.least_sales, len(ages)) - 1
+        days = max(config.days, np.partition(ages, nth)[nth]) if nth >= 0 else config.days
+        recent = data.bought & (data.age <= days)
+        pairs = np.unique(data.row[recent].astype(np.int64) * data.n_items + data.events.item[recent])
+        buyers = np.bincount(pairs % max(data.n_items, 1), minlength=data.n_items)
+        # Older sales add less than one: they break ties, and keep a filtered list from running dry.
+        return {"scores": (buyers + ever / (ever.max(initial=0) + 1)).astype(np.float32)}

@@ -1,0 +1,32 @@
+import numpy as np
+from pydantic import Field
+
+from recsys.engine.compiled import Floats
+from recsys.engine.dataset import Dataset
+from recsys.engine.events import STRENGTH
+from recsys.engine.model import Arrays, Config, Model
+from recsys.engine.query import Query
+
+
+class RecentlyViewedConfig(Config):
+    days: float = Field(90, gt=0, description="Older views are forgotten.")
+
+
+class RecentlyViewed(Model[RecentlyViewedConfig]):
+    """What the customer looked at or put in a cart, latest first. An item's score is 1 / its place."""
+
+    config_type = RecentlyViewedConfig
+    learns_from_events = False
+    why = "You looked at this before"
+
+    @classmethod
+    def fit(cls, data: Dataset, config: RecentlyViewedConfig) -> Arrays:
+        return {}
+
+    def score(self, query: Query) -> Floats:
+        history, scores = query.history, self.no_opinion()
+        views = history.item[(STRENGTH["views"][history.kind] > 0) & (history.time >= query.now - self.config.days)]
+        if len(views):
+            items, latest = np.unique(views[::-1], return_index=True)
+            scores[items[np.argsort(latest)]] = 1 / np.arange(1, len(items) + 1)
+        return scores

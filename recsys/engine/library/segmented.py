@@ -1,0 +1,61 @@
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from recsys.engine.compiled import Floats, Ints
+from recsys.engine.dataset import Dataset
+from recsys.engine.model import Arrays, Config, Model, Reason, model_names, model_type, nest, unnest
+from recsys.engine.query import Query
+from recsys.engine.segments import Method, Segments
+
+
+class SegmentedConfig(Config):
+    by: Method = "attribute"
+    attribute: str | None = Field(None, description="The one trait to use. If none, Reco chooses.")
+    segments: int = Field(4, ge=2, le=20, description="The most segments to form.")
+    each: str = Field("popular", description="The library model that each segment gets.")
+    each_config: dict[str, Any] = {}
+
+    def inner(self) -> Config:
+        config: Config = model_type(self.each).config_type(**self.each_config)
+        return config
+
+    @model_validator(mode="after")
+    def _inner_is_valid(self) -> Self:
+        if self.each not in model_names() or self.each == "segmented":
+            raise ValueError(f"each: {self.each!r} is not a model that a segment can have")
+        self.inner()
+        return self
+
+
+class Segmented(Model[SegmentedConfig]):
+    """Divides customers into segments, and fits another model to each segment alone."""
+
+    config_type = SegmentedConfig
+    why = "Popular with customers like you"
+
+    def __init__(self, config: SegmentedConfig, arrays: Arrays, n_items: int) -> None:
+        super().__init__(config, arrays, n_items)
+        self.segments = Segments(config.by, unnest("segments", arrays))
+        numbers = range(len(self.segments.labels))
+        self.models = [model_type(config.each)(config.inner(), unnest(str(at), arrays), n_items) for at in numbers]
+
+    @classmethod
+    def fit(cls, data: Dataset, config: SegmentedConfig) -> Arrays:
+        learned = Segments.fit(data, config.by, config.attribute, config.segments)
+        segments = Segments(config.by, learned)
+        of_row = np.append(segments.of_customers(data), np.full(data.n_rows - data.n_customers, -1))
+        arrays = nest("segments", learned) | {"sizes": np.bincount(of_row + 1, minlength=len(segments.labels) + 1)[1:]}
+        for number in range(len(segments.labels)):
+            own = data.where(of_row[data.row] == number)
+            arrays |= nest(str(number), model_type(config.each).fit(own, config.inner()))
+        return arrays
+
+    def score(self, query: Query) -> Floats:
+        segment = self.segments.of_query(query)
+        return self.models[segment].score(query) if segment >= 0 else self.no_opinion()
+
+    def reasons(self, query: Query, items: Ints) -> list[Reason]:
+        model = self.models[self.segments.of_query(query)]
+        return model.reasons(query, items) if model.personal else super().reasons(query, items)

@@ -1,0 +1,58 @@
+from collections import defaultdict
+
+import numpy as np
+import scipy.sparse as sp
+from pydantic import Field
+
+from recsys.engine.compiled import Floats
+from recsys.engine.dataset import Dataset
+from recsys.engine.model import Arrays, Config, Model
+from recsys.engine.query import Query
+from recsys.engine.table import Table
+from recsys.engine.tags import words
+from recsys.engine.values import as_list, key_of
+
+_LONGEST = 40
+
+
+class PreferencesConfig(Config):
+    attribute: str = Field("likes", description="The customer attribute, or context value, that lists what they like.")
+
+
+class StatedPreferences(Model[PreferencesConfig]):
+    """Items whose category, attribute value or title word is something the customer says they like.
+
+    An item scores how many of those it matches. Sales break ties.
+    """
+
+    config_type = PreferencesConfig
+    why = "Matches what you said you like"
+
+    def __init__(self, config: PreferencesConfig, arrays: Arrays, n_items: int) -> None:
+        super().__init__(config, arrays, n_items)
+        self.holders, self.codes = (
+            Table(arrays, n_items),
+            {term: at for at, term in enumerate(arrays["terms"].tolist())},
+        )
+
+    @classmethod
+    def fit(cls, data: Dataset, config: PreferencesConfig) -> Arrays:
+        products, holders = data.products, defaultdict(list)
+        for item, (title, categories) in enumerate(zip(products.titles, products.categories, strict=True)):
+            values = [value for given in products.attributes[item].values() for value in as_list(given)]
+            for term in dict.fromkeys([*words(title), *map(key_of, [*categories, *values])]):
+                if len(term) <= _LONGEST:
+                    holders[term].append(item)
+        items = np.array([item for own in holders.values() for item in own], np.int32)
+        bounds = np.cumsum([0, *map(len, holders.values())])
+        sales = data.matrix("purchases", 30).sum(axis=0)
+        weights = 1 + sales[items] / (100 * sales.max(initial=0) + 1)
+        table = sp.csr_array((weights, items, bounds), (len(holders), data.n_items))
+        return {"terms": np.array(list(holders), str), **Table.arrays(table)}
+
+    def score(self, query: Query) -> Floats:
+        terms = set()
+        for liked in map(key_of, as_list(query.attributes.get(self.config.attribute))):
+            terms.update([liked] if liked in self.codes else words(liked))
+        codes = np.array(sorted(self.codes[term] for term in terms if term in self.codes), np.int32)
+        return self.holders.spread(codes, np.ones(len(codes), np.float32))

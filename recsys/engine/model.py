@@ -1,0 +1,96 @@
+"""The contract of a library model: it fits to named arrays and scores items. Nothing else."""
+
+import pkgutil
+from abc import ABC, abstractmethod
+from functools import cache
+from importlib import import_module
+from typing import Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from recsys.engine import library
+from recsys.engine.compiled import Floats, Ints
+from recsys.engine.dataset import Dataset
+from recsys.engine.events import Signal
+from recsys.engine.query import Query
+
+Arrays = dict[str, np.ndarray]
+
+# One name and one meaning for a parameter, in every model that has it.
+Events = Annotated[Signal, Field(description="Which events count: purchases, views or all.")]
+HalfLife = Annotated[float | None, Field(gt=0, description="The age at which an event counts half in training.")]
+Memory = Annotated[float | None, Field(gt=0, description="The age at which a customer's own event counts half.")]
+HistoryDays = Annotated[float | None, Field(gt=0, description="Only this many of the latest days count in training.")]
+MemoryItems = Annotated[int, Field(ge=1, description="How many of a customer's items count: the weightiest.")]
+Neighbours = Annotated[int, Field(ge=1, le=2000, description="How many neighbours are kept.")]
+
+
+class Config(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class Reason(NamedTuple):
+    text: str  # "{item}" stands for the title of `item`.
+    item: int = -1
+
+
+C = TypeVar("C", bound=Config)
+
+
+class Model(ABC, Generic[C]):
+    """No Django, clock, files or global random state, so a rebuild on the same data gives the same arrays."""
+
+    config_type: ClassVar[type[Any]]
+    personal: ClassVar[bool] = True  # False if every request gets the same scores.
+    learns_from_events: ClassVar[bool] = True  # False if a fit holds for any cut in time.
+    why: str  # The reason given for its items, unless `reasons` can say more.
+
+    def __init__(self, config: C, arrays: Arrays, n_items: int) -> None:
+        self.config, self.arrays, self.n_items = config, arrays, n_items
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, data: Dataset, config: C) -> Arrays: ...
+
+    @abstractmethod
+    def score(self, query: Query) -> Floats:
+        """A finite score for every item. Above zero proposes it; zero is no opinion. Callers do not change it."""
+
+    def reasons(self, query: Query, items: Ints) -> list[Reason]:
+        return [Reason(self.why)] * len(items)
+
+    def no_opinion(self) -> Floats:
+        return np.zeros(self.n_items, np.float32)
+
+
+class FixedModel(Model[C]):
+    """Gives every request the scores that it fitted, under the name "scores"."""
+
+    personal = False
+
+    def score(self, query: Query) -> Floats:
+        return self.arrays["scores"]
+
+
+@cache
+def model_names() -> list[str]:
+    return sorted(module.name.replace("_", "-") for module in pkgutil.iter_modules(library.__path__))
+
+
+@cache
+def model_type(name: str) -> type[Model[Any]]:
+    """A library file holds one model, and gives it its name."""
+    if name not in model_names():
+        raise KeyError(name)
+    module = import_module(f"{library.__name__}.{name.replace('-', '_')}")
+    own = (value for value in vars(module).values() if getattr(value, "__module__", None) == module.__name__)
+    return next(value for value in own if isinstance(value, type) and issubclass(value, Model))
+
+
+def nest(prefix: str, arrays: Arrays) -> Arrays:
+    return {f"{prefix}/{name}": array for name, array in arrays.items()}
+
+
+def unnest(prefix: str, arrays: Arrays) -> Arrays:
+    return {name[len(prefix) + 1 :]: array for name, array in arrays.items() if name.startswith(f"{prefix}/")}

@@ -1,0 +1,33 @@
+"""The kinds of data that a template can ask for, and whether a shop has them."""
+
+from collections.abc import Callable, Sequence
+from typing import Final
+
+import numpy as np
+
+from recsys.engine.dataset import Dataset
+from recsys.engine.events import VIEWED, WANTED
+
+
+def _has_repeats(data: Dataset) -> bool:
+    return bool(data.matrix("purchases").nnz < data.matrix("purchases", baskets=True).nnz)
+
+
+NEEDS: Final[dict[str, tuple[str, Callable[[Dataset], bool]]]] = {
+    "purchases": ("purchases", lambda data: bool(data.bought.any())),
+    "views": ("views or carts", lambda data: bool(np.isin(data.events.kind, (VIEWED, WANTED)).any())),
+    "baskets": (
+        "orders of several items",
+        lambda data: bool((np.diff(data.matrix("purchases", baskets=True).indptr) > 1).any()),
+    ),
+    "repeat-purchases": ("customers who bought an item more than once", _has_repeats),
+    "ratings": ("ratings", lambda data: not np.isnan(data.events.rating).all()),
+    "item-details": ("items with titles, categories or attributes", lambda data: data.products.tags.nnz > 0),
+    "customer-attributes": ("customers with attributes", lambda data: bool(data.customer_attributes)),
+}
+
+
+def missing(needs: Sequence[str], data: Dataset) -> list[str]:
+    return [
+        f"This template needs {NEEDS[need][0]}, and there are none yet." for need in needs if not NEEDS[need][1](data)
+    ]

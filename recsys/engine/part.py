@@ -1,0 +1,74 @@
+"""A recommender is a tree of parts. Its leaves are models; the other parts combine the parts beneath them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Final, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from pydantic import Field
+
+from recsys.engine.compiled import Bools, Floats, Ints
+from recsys.engine.dataset import Dataset
+from recsys.engine.events import NO_ITEMS
+from recsys.engine.model import Arrays, Config, Model
+from recsys.engine.query import Query
+from recsys.engine.selection import top
+
+# Parts are asked for at least this many, so that a short list is the start of a longer one.
+DEPTH: Final = 100
+
+
+class Ranking(NamedTuple):
+    """Best first. `sources` gives, for each item, the number of the leaf that it is credited to."""
+
+    items: Ints
+    scores: Floats
+    sources: Ints
+
+    def at(self, where: np.ndarray | slice) -> "Ranking":
+        return Ranking(self.items[where], self.scores[where], self.sources[where])
+
+    def scored_by_rank(self) -> "Ranking":
+        return self._replace(scores=np.reciprocal(np.arange(1, len(self.items) + 1, dtype=np.float32)))
+
+    @staticmethod
+    def join(rankings: Sequence["Ranking"]) -> "Ranking":
+        return Ranking(*map(np.concatenate, zip(*rankings, strict=True)))
+
+
+NOTHING: Final = Ranking(NO_ITEMS, np.empty(0, np.float32), NO_ITEMS)
+
+
+class Part(ABC):
+    @abstractmethod
+    def rank(self, query: Query, allowed: Bools, count: int) -> Ranking:
+        """Up to `count` allowed items, with positive scores. Rules come before the cut, never after."""
+
+
+class Leaf(Part):
+    def __init__(self, name: str, number: int, model: Model[Any]) -> None:
+        self.name, self.number, self.model = name, number, model
+
+    def rank(self, query: Query, allowed: Bools, count: int) -> Ranking:
+        scores = self.model.score(query)
+        items = top(scores, allowed, count)
+        return Ranking(items, scores[items], np.full(len(items), self.number, np.int32))
+
+
+class CombinerConfig(Config):
+    of: tuple[str, ...] = Field(min_length=1, max_length=30, description="The parts that it combines.")
+
+
+C = TypeVar("C", bound=CombinerConfig)
+
+
+class Combiner(Part, Generic[C]):
+    config_type: ClassVar[type[Any]]
+    learns_from_events: ClassVar[bool] = True
+
+    def __init__(self, config: C, parts: Sequence[Part], arrays: Arrays) -> None:
+        self.config, self.parts, self.arrays = config, parts, arrays
+
+    @classmethod
+    def fit(cls, data: Dataset, config: Any) -> Arrays:
+        return {}

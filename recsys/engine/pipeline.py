@@ -1,0 +1,76 @@
+"""From a query to a ranked list. The API, the console, exports and backtests all call `Pipeline.recommend`."""
+
+from collections.abc import Mapping
+from typing import Any, Final
+
+import numpy as np
+
+from recsys.engine.compiled import Bools, compile_serving_kernels
+from recsys.engine.model import Arrays, Model, Reason, model_names, model_type
+from recsys.engine.part import Leaf, Part, Ranking
+from recsys.engine.plan import COMBINERS, TOP_SELLERS, Plan, combiner_type
+from recsys.engine.query import Query
+
+CATALOG: Final = "catalog"  # The source of an item that nothing proposes, such as one never sold.
+CATALOG_REASON: Final = Reason("From our range")
+
+
+def warm_up() -> None:
+    """Loads every model and its compiled code, so that no request waits for either."""
+    for name in model_names():
+        model_type(name)
+    for name in COMBINERS:
+        combiner_type(name)
+    compile_serving_kernels()
+
+
+class Pipeline:
+    def __init__(self, plan: Plan, arrays: Mapping[str, Arrays], n_items: int) -> None:
+        self.plan, self.n_items = plan, n_items
+        self.leaves: list[Leaf] = []
+        self.parts: dict[str, Part] = {}
+        for name, step in plan.steps.items():
+            if step.is_model:
+                model: Model[Any] = model_type(step.kind)(step.config, arrays.get(name, {}), n_items)
+                self.leaves.append(Leaf(name, len(self.leaves), model))
+                self.parts[name] = self.leaves[-1]
+            else:
+                inputs = [self.parts[source] for source in step.inputs]
+                self.parts[name] = combiner_type(step.kind)(step.config, inputs, arrays.get(name, {}))
+
+    def recommend(self, query: Query, offered: Bools, count: int, *, repeats: bool, pad: bool) -> Ranking:
+        """Scores never rise down the list: padding is scaled to stay below what it follows.
+
+        `offered` and the query may run past the fitted items. Those that arrived since can only be the last padding.
+        """
+        everything = query.permitted(offered, repeats=repeats)
+        allowed = everything[: self.n_items]
+        if len(offered) > self.n_items:
+            query = query.within(self.n_items)
+        ranking = self.parts[self.plan.serve].rank(query, allowed, count)
+        if not pad or len(ranking.items) == count:
+            return ranking
+        allowed[ranking.items] = False
+        padding = self.parts[TOP_SELLERS].rank(query, allowed, count - len(ranking.items))
+        if len(padding.items):
+            ceiling = ranking.scores[-1] / 2 if len(ranking.items) else 1
+            ranking = Ranking.join([ranking, padding._replace(scores=padding.scores / padding.scores[0] * ceiling)])
+        if len(ranking.items) < count:
+            allowed[padding.items] = False
+            rest = np.flatnonzero(everything)[: count - len(ranking.items)].astype(np.int32)
+            ranking = Ranking.join([ranking, Ranking(rest, np.zeros(len(rest), np.float32), np.full_like(rest, -1))])
+        return ranking
+
+    def explain(self, query: Query, ranking: Ranking) -> list[tuple[str, Reason]]:
+        """Each item's source, and the reason that the source gives."""
+        explained = [(CATALOG, CATALOG_REASON)] * len(ranking.items)
+        query = query.within(self.n_items)
+        places: dict[int, list[int]] = {}
+        for place, source in enumerate(ranking.sources.tolist()):
+            if source >= 0:
+                places.setdefault(source, []).append(place)
+        for source, own in places.items():
+            leaf = self.leaves[source]
+            for place, reason in zip(own, leaf.model.reasons(query, ranking.items[own]), strict=True):
+                explained[place] = leaf.name, reason
+        return explained

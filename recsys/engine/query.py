@@ -1,0 +1,137 @@
+"""What is known about one request: a history, and perhaps the items on the page."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recsys.engine import events
+from recsys.engine.compiled import Bools, Bytes, Doubles, Floats, Ints, serving_kernel
+from recsys.engine.events import NO_EVENTS, NO_ITEMS, STRENGTH, Events, Signal
+from recsys.engine.selection import top
+
+
+class Profile(NamedTuple):
+    items: Ints
+    weights: Floats
+
+
+class Query:
+    def __init__(
+        self,
+        now: float,
+        history: Events = NO_EVENTS,
+        anchors: Ints = NO_ITEMS,
+        customer: int = -1,
+        attributes: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.now = float(now)
+        self.history = history  # Settled, oldest first.
+        self.anchors = anchors  # The viewed item, or the basket.
+        self.customer = customer  # The row in the data that was fitted, or -1.
+        self.attributes = attributes or {}
+        self._profiles: dict[tuple[Any, ...], Profile] = {}
+
+    @cached_property
+    def distinct(self) -> tuple[Ints, Ints]:
+        """The history's items, latest first, and each event's position among them."""
+        return _distinct(self.history.item)
+
+    def profile(self, signal: Signal, memory_days: float | None = None, size: int = 1000) -> Profile:
+        """The items that speak for this request, weightiest first: those on the page, else the history's.
+
+        With a memory, an event's weight halves in that many days and repeats add up. With none, an item counts once.
+        """
+        key = (signal, memory_days, size)
+        if key not in self._profiles:
+            if len(self.anchors):
+                found = self.anchors, np.ones(len(self.anchors), np.float32)
+            else:
+                kind, time = self.history.kind, self.history.time
+                found = _profile(*self.distinct, kind, time, STRENGTH[signal], memory_days or 0.0, size)
+            self._profiles[key] = Profile(*found)
+        return self._profiles[key]
+
+    def within(self, n_items: int) -> "Query":
+        """Without the items that a model has never heard of."""
+        known, anchors = self.history.item < n_items, self.anchors[self.anchors < n_items]
+        if known.all() and len(anchors) == len(self.anchors):
+            return self
+        return Query(self.now, self.history.at(known), anchors, self.customer, self.attributes)
+
+    def anchors_as_history(self) -> "Query":
+        """For models that know only customers: the items on the page, as if just bought."""
+        if not len(self.anchors):
+            return self
+        history = self.history.followed_by(Events.of(self.anchors, events.BOUGHT, self.now))
+        return Query(self.now, history, NO_ITEMS, self.customer, self.attributes)
+
+    def permitted(self, offered: Bools, *, repeats: bool) -> Bools:
+        """Of the offered items, those that this customer may be shown."""
+        return _permitted(offered, self.history.item, self.history.kind, self.history.rating, self.anchors, repeats)
+
+
+@serving_kernel
+def _permitted(offered: Bools, item: Ints, kind: Bytes, rating: Floats, anchors: Ints, repeats: bool) -> Bools:
+    allowed = offered.copy()
+    for at in range(len(item)):
+        if kind[at] == events.DISMISSED or kind[at] == events.DISLIKED:
+            allowed[item[at]] = False
+        elif repeats:
+            if kind[at] == events.BOUGHT:  # Buying it after all outweighs an earlier dismissal.
+                allowed[item[at]] = offered[item[at]]
+        elif (kind[at] != events.WANTED and kind[at] != events.VIEWED) or not np.isnan(rating[at]):
+            allowed[item[at]] = False
+    for anchor in anchors:
+        allowed[anchor] = False
+    return allowed
+
+
+@serving_kernel
+def _distinct(item: Ints) -> tuple[Ints, Ints]:
+    size = 16
+    while size < 2 * len(item):
+        size *= 2
+    table = np.zeros(size, np.int32)  # Open addressing; a cell holds a position plus one.
+    items, slots = np.empty(len(item), np.int32), np.empty(len(item), np.int32)
+    count = 0
+    for at in range(len(item) - 1, -1, -1):
+        cell = (item[at] * 2654435761 >> 12) & (size - 1)
+        while table[cell] and items[table[cell] - 1] != item[at]:
+            cell = (cell + 1) & (size - 1)
+        if not table[cell]:
+            items[count] = item[at]
+            count += 1
+            table[cell] = count
+        slots[at] = table[cell] - 1
+    return items[:count], slots
+
+
+@serving_kernel
+def _profile(
+    items: Ints, slots: Ints, kind: Bytes, time: Doubles, strength: Floats, memory: float, size: int
+) -> tuple[Ints, Floats]:
+    weights = np.zeros(len(items), np.float32)
+    rejected = np.zeros(len(items), np.bool_)
+    # Ages count from the customer's own last event, so that a long absence does not fade a profile to nothing.
+    latest, moment, decay = np.nan, np.nan, 1.0
+    for at in range(len(slots) - 1, -1, -1):
+        slot = slots[at]
+        rejected[slot] |= kind[at] == events.DISMISSED or kind[at] == events.DISLIKED
+        if strength[kind[at]] == 0 or rejected[slot]:
+            continue
+        if memory == 0:
+            weights[slot] = max(weights[slot], strength[kind[at]])
+            continue
+        if time[at] != moment:
+            moment = time[at]
+            latest = moment if np.isnan(latest) else latest
+            decay = 2.0 ** ((moment - latest) / memory)
+        weights[slot] += strength[kind[at]] * decay
+    best = top(weights, np.ones(len(items), np.bool_), size)
+    chosen, chosen_weights = np.empty(len(best), np.int32), np.empty(len(best), np.float32)
+    for at in range(len(best)):
+        chosen[at] = items[best[at]]
+        chosen_weights[at] = np.log1p(weights[best[at]]) if memory else weights[best[at]]
+    return chosen, chosen_weights

@@ -1,0 +1,89 @@
+"""Teaches a plan's learned parts from earlier windows, with every signal fitted strictly before its window."""
+
+from collections.abc import Iterator
+from typing import Final
+
+import numpy as np
+
+from recsys.engine.combine.learned import Learned
+from recsys.engine.cuts import Cut
+from recsys.engine.dataset import Dataset
+from recsys.engine.exams import SAMPLES, Exam, Examiner
+from recsys.engine.model import Arrays
+from recsys.engine.pipeline import Pipeline
+from recsys.engine.plan import Plan
+from recsys.engine.ranker.network import Lesson
+
+_MOST_WINDOWS: Final = 8
+_ENOUGH_HITS: Final = 10_000  # Wanted items among the candidates, over all windows.
+_MOST_EVENTS: Final = 5_000_000  # Summed over the windows' pasts: it bounds a large shop's build.
+Lessons = dict[str, list[Lesson]]
+
+
+class School:
+    def __init__(self, examiner: Examiner, days: float, timeless: dict[str, Arrays]) -> None:
+        self.examiner, self.days, self.timeless = examiner, days, timeless
+        self.older: Cut | None = None  # The cut one window before the last data taught from.
+        self._taught: tuple[Plan, Dataset, dict[str, Arrays]] | None = None
+        self._lessons: Lessons = {}
+        self._latest: Lessons | None = None
+
+    def teach(self, plan: Plan, data: Dataset) -> dict[str, Arrays]:
+        """A network for each learned part, from this data alone."""
+        if not _learned(plan):
+            return {}
+        if self._taught is None or self._taught[0] != plan or self._taught[1] is not data:
+            self._lessons, self.older = {name: [] for name in _learned(plan)}, None
+            events = 0
+            for exam, by_time in self._exams(data):
+                cut = Cut(exam.past, self.timeless)
+                if by_time and self.older is None:
+                    self.older = cut
+                for name, lessons in self._study(cut.pipeline(plan), exam).items():
+                    self._lessons[name] += lessons
+                events += len(exam.past.order)
+                hits = min(sum(lesson.wanted for lesson in lessons) for lessons in self._lessons.values())
+                if hits >= _ENOUGH_HITS or events >= _MOST_EVENTS:
+                    break
+            self._taught = plan, data, self._train(plan, self._lessons)
+        return self._taught[2]
+
+    def add_latest(self, pipeline: Pipeline, exam: Exam) -> None:
+        """Once the backtest is over, its window is the best one to learn from."""
+        self._latest = self._study(pipeline, exam)
+
+    def graduate(self, plan: Plan, data: Dataset) -> dict[str, Arrays]:
+        """The networks to serve."""
+        if self._latest is None:
+            networks = self.teach(plan, data)
+        else:
+            networks = self._train(plan, {name: self._latest[name] + self._lessons[name] for name in _learned(plan)})
+        self._lessons, self._latest, self._taught, self.older = {}, None, None, None
+        return networks
+
+    def _exams(self, data: Dataset) -> Iterator[tuple[Exam, bool]]:
+        span = data.now - data.recorded.time.min(initial=data.now)
+        windows = min(_MOST_WINDOWS, int(span // self.days) - 1) if self.days >= 1 else 0
+        for back in range(1, windows + 1):
+            yield self.examiner.by_time(data, data.now - back * self.days, self.days), True
+        if windows < 1:
+            for sample in range(SAMPLES):
+                yield self.examiner.by_customers(data, sample), False
+
+    def _study(self, pipeline: Pipeline, exam: Exam) -> Lessons:
+        random = np.random.default_rng(0)
+        parts = {name: part for name, part in pipeline.parts.items() if isinstance(part, Learned)}
+        lessons: Lessons = {name: [] for name in parts}
+        for name, part in parts.items():
+            for case in exam.cases:
+                allowed = case.query.permitted(exam.past.known, repeats=self.examiner.repeats)
+                if lesson := part.lesson(case.query, allowed, case.wanted, random):
+                    lessons[name].append(lesson)
+        return lessons
+
+    def _train(self, plan: Plan, lessons: Lessons) -> dict[str, Arrays]:
+        return {name: Learned.train(own, plan.steps[name].config) for name, own in lessons.items()}
+
+
+def _learned(plan: Plan) -> list[str]:
+    return [name for name, step in plan.steps.items() if step.kind == "learned"]

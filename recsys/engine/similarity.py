@@ -1,0 +1,188 @@
+"""Each item's nearest neighbours, found a row at a time: no items-by-items matrix is ever held."""
+
+from typing import Final, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+from recsys.engine.compiled import Bools, Doubles, Floats, Ints, compiled, in_threads, serving_kernel
+from recsys.engine.selection import top
+
+Measure = Literal["cosine", "pearson", "euclidean"]
+Pairs: TypeAlias = np.ndarray[tuple[int, int], np.dtype[np.float64]]
+_DOT, _PEARSON, _EUCLIDEAN = range(3)
+_FORMULAS: Final = {"cosine": _DOT, "pearson": _PEARSON, "euclidean": _EUCLIDEAN}
+Scale: TypeAlias = np.ndarray | float
+_CHUNK: Final = 1024
+
+
+class Links(NamedTuple):
+    """Source item i is linked, with weight `sources[i, k]`, to each entry of `target[starts[k]:ends[k]]`."""
+
+    sources: sp.csr_array
+    starts: Ints
+    ends: Ints
+    target: Ints
+    value: Floats
+    width: int  # How many targets there are.
+
+    @staticmethod
+    def product(left: sp.csr_array, right: sp.csr_array) -> "Links":
+        bounds = right.indptr.astype(np.int32)
+        target, value = right.indices.astype(np.int32), right.data.astype(np.float32)
+        return Links(left, bounds[:-1], bounds[1:], target, value, right.shape[1])
+
+
+class Moments(NamedTuple):
+    """Of each vector in a set, over `length` places."""
+
+    total: Doubles
+    squares: Doubles
+    length: int
+
+    @staticmethod
+    def of_columns(matrix: sp.csr_array) -> "Moments":
+        values, width = matrix.data.astype(np.float64), matrix.shape[1]
+        total, squares = (np.bincount(matrix.indices, part, width).astype(np.float64) for part in (values, values**2))
+        return Moments(total, squares, int(np.count_nonzero(np.diff(matrix.indptr))))
+
+
+class Comparison:
+    """A fixed set of vectors, to which one vector at a time is compared."""
+
+    def __init__(self, measure: Measure, moments: Moments) -> None:
+        self.formula, self.terms = _FORMULAS[measure], _terms(measure, moments)
+        self.length, self.everyone = moments.length, np.arange(len(self.terms), dtype=np.int32)
+
+    def to(self, values: Floats, dots: Floats) -> Floats:
+        """From a vector's non-zero values and its dot products with the set. Nothing in common gives zero."""
+        return _compare(values, dots, self.everyone, self.formula, self.terms, self.length)
+
+
+def between_columns(matrix: sp.csr_array, measure: Measure, keep: int, shrinkage: float = 0.0) -> sp.csr_array:
+    """Among pairs that share a row. Euclidean distance d is given as 1 / (1 + d), so that higher is nearer."""
+    formula, terms = _FORMULAS[measure], _terms(measure, Moments.of_columns(matrix))
+    return _neighbours(Links.product(matrix.T.tocsr(), matrix), keep, False, formula, terms, terms, shrinkage)
+
+
+def strongest(
+    links: Links, keep: int, source_scale: Scale = 1.0, target_scale: Scale = 1.0, *, itself: bool = False
+) -> sp.csr_array:
+    """The summed weight of the links between two items, times both items' scales."""
+    source, target = np.zeros((links.sources.shape[0], 2)), np.zeros((links.width, 2))
+    source[:, 0], target[:, 0] = source_scale, target_scale
+    return _neighbours(links, keep, itself, _DOT, source, target, 0.0)
+
+
+def nearest_to_all(links: Links, keep: int, sizes: np.ndarray) -> sp.csr_array:
+    """Euclidean nearness of a binary vector with m ones, m being the links, to a vector of `sizes[target]` ones."""
+    # |x - y|^2 = |x|^2 + |y|^2 - 2m, and here |x|^2 = m too: halving the links leaves size - m.
+    halved = links._replace(value=links.value * np.float32(0.5))
+    source, target = np.zeros((links.sources.shape[0], 2)), np.column_stack([sizes, np.zeros(len(sizes))])
+    return _neighbours(halved, keep, True, _EUCLIDEAN, source, target, 0.0)
+
+
+def _terms(measure: Measure, moments: Moments) -> Pairs:
+    return _all_terms(_FORMULAS[measure], moments.total, moments.squares, moments.length)
+
+
+@serving_kernel
+def _all_terms(formula: int, total: Doubles, squares: Doubles, length: int) -> Pairs:
+    """The two numbers about each vector that its formula needs."""
+    terms = np.zeros((len(total), 2))
+    for at in range(len(total)):
+        if formula == _EUCLIDEAN:
+            terms[at, 0] = squares[at]
+            continue
+        shift = total[at] / np.sqrt(max(length, 1)) if formula == _PEARSON else 0.0
+        spread = squares[at] - shift**2
+        terms[at, 0], terms[at, 1] = 1 / np.sqrt(spread) if spread > 1e-9 else 0.0, shift
+    return terms
+
+
+@serving_kernel
+def _compare(values: Floats, dots: Floats, everyone: Ints, formula: int, terms: Pairs, length: int) -> Floats:
+    total, squares = np.zeros(1), np.zeros(1)
+    for value in values:
+        total[0] += value
+        squares[0] += np.float64(value) ** 2
+    scores = dots.copy()
+    _finish(scores, everyone, formula, _all_terms(formula, total, squares, length)[0], terms, 0.0)
+    return scores
+
+
+def _neighbours(
+    links: Links, keep: int, itself: bool, formula: int, source: Pairs, target: Pairs, shrinkage: float
+) -> sp.csr_array:
+    left = links.sources
+    bounds, spans, weights = left.indptr.astype(np.int32), left.indices.astype(np.int32), left.data.astype(np.float32)
+    everything = np.ones(len(target), bool)
+
+    def chunk(first: int) -> tuple[Ints, Ints, Floats]:
+        rows = (first, min(first + _CHUNK, len(source)), bounds, spans, weights)
+        return _best(*rows, *links[1:5], everything, keep, itself, formula, source, target, float(shrinkage))
+
+    counts, indexes, scores = map(
+        np.concatenate, zip(*in_threads(chunk, range(0, len(source) or 1, _CHUNK)), strict=True)
+    )
+    return sp.csr_array((scores, indexes, np.append(0, np.cumsum(counts))), (len(source), len(target)))
+
+
+@compiled
+def _finish(dots: Floats, others: Ints, formula: int, own: Doubles, terms: Pairs, shrinkage: float) -> None:
+    for at in range(len(dots)):
+        dot, other = np.float64(dots[at]), others[at]
+        if formula == _EUCLIDEAN:
+            score = 1 / (1 + np.sqrt(max(0.0, own[0] + terms[other, 0] - 2 * dot)))
+        else:
+            score = (dot - own[1] * terms[other, 1]) * own[0] * terms[other, 0]
+        score = score * abs(dot) / (abs(dot) + shrinkage) if shrinkage else score
+        dots[at] = score if dot else 0
+
+
+@compiled
+def _best(
+    first: int,
+    last: int,
+    bounds: Ints,
+    spans: Ints,
+    weights: Floats,
+    starts: Ints,
+    ends: Ints,
+    target: Ints,
+    value: Floats,
+    everything: Bools,
+    keep: int,
+    itself: bool,
+    formula: int,
+    source_terms: Pairs,
+    target_terms: Pairs,
+    shrinkage: float,
+) -> tuple[Ints, Ints, Floats]:
+    width = len(everything)
+    keep = min(keep, width)
+    counts = np.zeros(last - first, np.int32)
+    indexes, scores = np.empty(len(counts) * keep, np.int32), np.empty(len(counts) * keep, np.float32)
+    sums, seen = np.zeros(width, np.float32), np.zeros(width, np.bool_)
+    touched, dots = np.empty(width + 1, np.int32), np.empty(width, np.float32)
+    filled = 0
+    for item in range(first, last):
+        count = 0
+        for link in range(bounds[item], bounds[item + 1]):
+            weight = weights[link]
+            for at in range(np.uint32(starts[spans[link]]), np.uint32(ends[spans[link]])):
+                other = np.uint32(target[at])
+                touched[np.uint32(count)] = other
+                count += not seen[other]
+                seen[other] = True
+                sums[other] += weight * value[at]
+        for at in range(count):
+            dots[at] = sums[touched[at]]
+            sums[touched[at]], seen[touched[at]] = 0, False
+        _finish(dots[:count], touched, formula, source_terms[item], target_terms, shrinkage)
+        for best in top(dots[:count], everything, keep + 1):
+            if (itself or touched[best] != item) and counts[item - first] < keep:
+                indexes[filled], scores[filled] = touched[best], dots[best]
+                counts[item - first] += 1
+                filled += 1
+    return counts, indexes[:filled].copy(), scores[:filled].copy()

@@ -1,0 +1,122 @@
+"""A sparse table of weights from sources to items, and the models that are nothing more."""
+
+from abc import abstractmethod
+from typing import ClassVar, TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+
+from recsys.engine.compiled import Floats, Ints, serving_kernel
+from recsys.engine.dataset import Dataset
+from recsys.engine.model import Arrays, Config, Events, Memory, MemoryItems, Model, Neighbours, Reason
+from recsys.engine.query import Profile, Query
+
+
+class Table:
+    def __init__(self, arrays: Arrays, width: int) -> None:
+        self.parts, self.width = (arrays["bounds"], arrays["targets"], arrays["weights"]), width
+
+    @staticmethod
+    def arrays(matrix: sp.csr_array) -> Arrays:
+        bounds, targets = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32)
+        return {"bounds": bounds, "targets": targets, "weights": matrix.data.astype(np.float32)}
+
+    def spread(self, sources: Ints, weights: Floats) -> Floats:
+        """The weighted sum of the sources' rows."""
+        return _spread(*self.parts, sources, weights, self.width)
+
+    def main_sources(self, sources: Ints, weights: Floats, targets: Ints) -> Ints:
+        """For each target, the source that adds most to it, or -1."""
+        return _main_sources(*self.parts, sources, weights, targets, self.width)
+
+    def closest_rows(self, sources: Ints, weights: Floats, rows: Ints) -> Ints:
+        """For each of the rows, the other source whose row has the highest weighted dot product with it, or -1."""
+        return _closest_rows(*self.parts, sources, weights, rows, self.width)
+
+
+@serving_kernel
+def _spread(bounds: Ints, targets: Ints, values: Floats, sources: Ints, weights: Floats, width: int) -> Floats:
+    scores = np.zeros(width, np.float32)
+    for at in range(len(sources)):
+        weight = weights[at]
+        # Unsigned indexes spare numba its test for negative ones.
+        for entry in range(np.uint32(bounds[sources[at]]), np.uint32(bounds[sources[at] + 1])):
+            scores[np.uint32(targets[entry])] += weight * values[entry]
+    return scores
+
+
+@serving_kernel
+def _main_sources(
+    bounds: Ints, targets: Ints, values: Floats, sources: Ints, weights: Floats, wanted: Ints, width: int
+) -> Ints:
+    place = np.zeros(width, np.int16)
+    found, most = np.empty(len(wanted), np.int32), np.zeros(len(wanted), np.float32)
+    for at in range(len(wanted)):
+        place[wanted[at]], found[at] = at + 1, -1
+    for at in range(len(sources)):
+        for entry in range(np.uint32(bounds[sources[at]]), np.uint32(bounds[sources[at] + 1])):
+            slot = place[np.uint32(targets[entry])] - 1
+            if slot >= 0 and weights[at] * values[entry] > most[slot]:
+                most[slot], found[slot] = weights[at] * values[entry], sources[at]
+    return found
+
+
+@serving_kernel
+def _closest_rows(
+    bounds: Ints, targets: Ints, values: Floats, sources: Ints, weights: Floats, rows: Ints, width: int
+) -> Ints:
+    found, dense = np.empty(len(rows), np.int32), np.zeros(width, np.float32)
+    for at in range(len(rows)):
+        for entry in range(bounds[rows[at]], bounds[rows[at] + 1]):
+            dense[targets[entry]] = values[entry]
+        found[at], most = -1, 0.0
+        for other in range(len(sources)):
+            dot = 0.0
+            for entry in range(bounds[sources[other]], bounds[sources[other] + 1]):
+                dot += weights[other] * values[entry] * dense[targets[entry]]
+            if dot > most and sources[other] != rows[at]:
+                found[at], most = sources[other], dot
+        for entry in range(bounds[rows[at]], bounds[rows[at] + 1]):
+            dense[targets[entry]] = 0
+    return found
+
+
+class TableConfig(Config):
+    events: Events = "purchases"
+    neighbours: Neighbours = 100
+    memory_days: Memory = None
+    memory_items: MemoryItems = 200
+
+
+C = TypeVar("C", bound=TableConfig)
+
+
+class TableModel(Model[C]):
+    """Learns each item's neighbours, and scores by summing the neighbours of the items in a profile."""
+
+    why_itself: ClassVar[str] = "You looked at this before"
+
+    def __init__(self, config: C, arrays: Arrays, n_items: int) -> None:
+        super().__init__(config, arrays, n_items)
+        self.table = Table(arrays, n_items)
+
+    @classmethod
+    @abstractmethod
+    def neighbours(cls, data: Dataset, config: C) -> sp.csr_array: ...
+
+    @classmethod
+    def fit(cls, data: Dataset, config: C) -> Arrays:
+        return Table.arrays(cls.neighbours(data, config))
+
+    def profile(self, query: Query) -> Profile:
+        return query.profile(self.config.events, self.config.memory_days, self.config.memory_items)
+
+    def score(self, query: Query) -> Floats:
+        return self.table.spread(*self.profile(query))
+
+    def reasons(self, query: Query, items: Ints) -> list[Reason]:
+        sources = self.table.main_sources(*self.profile(query), items).tolist()
+        return [
+            Reason(self.why_itself) if source == item else Reason(self.why, source)
+            for source, item in zip(sources, items.tolist(), strict=True)
+        ]

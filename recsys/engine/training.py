@@ -1,0 +1,166 @@
+"""One build's numbers: tune on held-out data, backtest, and fit to everything."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from typing import Any, Final
+
+import numpy as np
+
+from recsys.engine import needs, tuning
+from recsys.engine.assembly import Reading
+from recsys.engine.backtest import Result, Sitting
+from recsys.engine.cuts import Cut
+from recsys.engine.dataset import Dataset
+from recsys.engine.exams import SAMPLES, Exam, Examiner
+from recsys.engine.metrics import Marks
+from recsys.engine.model import Arrays
+from recsys.engine.plan import TOP_SELLERS, Plan
+from recsys.engine.ranker.school import School
+from recsys.engine.template import Template
+
+LEAST_CASES: Final = 20
+_MOST_TUNING_CASES: Final = 1000
+_TOLERATED_LOSS: Final = 0.005  # The suggested refresh interval is the time it takes to lose this share of accuracy.
+Progress = Callable[[float, str], None]
+
+
+@dataclass(frozen=True)
+class Trained:
+    plan: Plan
+    arrays: dict[str, Arrays]
+    report: dict[str, Any]
+
+
+def train(
+    template: Template, values: dict[str, Any], data: Dataset, reading: Reading, progress: Progress = lambda *_: None
+) -> Trained:
+    return _Training(template, values, data, reading, progress).run()
+
+
+class _Training:
+    def __init__(
+        self, template: Template, values: dict[str, Any], data: Dataset, reading: Reading, progress: Progress
+    ) -> None:
+        self.template, self.values, self.data, self.reading, self.progress = template, values, data, reading, progress
+        self.examiner = Examiner(template.task, values["repeats"])
+        # A short history is cut into shorter windows, so that some of it is left to learn from.
+        self.days = float(min(values["horizon_days"], (data.now - data.recorded.time.min(initial=data.now)) // 4))
+        self.timeless: dict[str, Arrays] = {}
+        self.chosen, self.trials = tuning.first_guess(template, values), list[dict[str, Any]]()
+        self.school = School(self.examiner, self.days, self.timeless)
+
+    @property
+    def plan(self) -> Plan:
+        return self.template.plan(self.values | self.chosen)
+
+    def sitting(self, exam: Exam) -> Sitting:
+        return Sitting(exam, self.values["repeats"], self.values["pad"])
+
+    def run(self) -> Trained:
+        report: dict[str, Any] = {"data": _describe(self.data, self.reading), "backtest": None, "refresh": {}}
+        report["warnings"] = needs.missing(self.template.needs, self.data)
+        result, method = self.by_time(report) or self.by_customers()
+        plan, yields = self.plan, False
+        if result is not None:
+            yields = result.top_sellers_win and self.values["prefer_top_sellers"]
+            report["backtest"] = method | result.report(int(self.data.known.sum()), serving_top_sellers=yields)
+        plan = plan.serving(TOP_SELLERS) if yields else plan
+        self.progress(0.75, "Fitting to all the data.")
+        networks = self.school.graduate(plan, self.data)
+        arrays = Cut(self.data, self.timeless).arrays(plan, networks)
+        report |= {"settings": self.chosen, "trials": self.trials, "serving": plan.serve}
+        return Trained(plan, arrays, report | {"summary": _summary(report["backtest"], yields)})
+
+    def by_time(self, report: dict[str, Any]) -> tuple[Result, dict[str, Any]] | None:
+        if self.values["protocol"] != "time" or self.days < 1:
+            return None
+        start = self.data.now - self.days
+        exam = self.examiner.by_time(self.data, start, self.days)
+        if len(exam.cases) < LEAST_CASES or not exam.past.bought.any():
+            return None
+        result, sitting = self.sit(exam, tune=True, latest=True)
+        if self.plan.serve != TOP_SELLERS or self.template.task == "customer":
+            report["refresh"] = self.refresh(sitting, result.own)
+        first, last = (_date(self.reading.clock.date_of(time)) for time in (start, self.data.now))
+        return result, {"protocol": "time", "from": first, "to": last}
+
+    def by_customers(self) -> tuple[Result | None, dict[str, Any]]:
+        """Also stands in, with one sample, where the data cannot be split by time."""
+        results: list[Result] = []
+        for sample in range(SAMPLES if self.values["protocol"] == "customers" else 1):
+            exam = self.examiner.by_customers(self.data, sample)
+            if len(exam.cases) >= LEAST_CASES:
+                results.append(self.sit(exam, tune=not results, latest=False)[0])
+        samples = [result.report(self.data.n_items, serving_top_sellers=False) for result in results]
+        method = {
+            "protocol": "customers",
+            "samples": [{name: each[name] for name in ("template", "customers")} for each in samples],
+        }
+        return Result.pooled(results) if results else None, method
+
+    def sit(self, exam: Exam, *, tune: bool, latest: bool) -> tuple[Result, Sitting]:
+        cut, whole = Cut(exam.past, self.timeless), exam
+        if tune and self.chosen and len(exam.cases) >= 2 * LEAST_CASES:
+            self.progress(0.05, "Trying settings on held-out data.")
+            # The cases that choose the settings are not the ones reported, which would flatter the result.
+            half = min(len(exam.cases) // 2, _MOST_TUNING_CASES)
+            trial, exam = self.sitting(replace(exam, cases=exam.cases[:half])), replace(exam, cases=exam.cases[half:])
+
+            def mark(plan: Plan) -> Marks:
+                return trial.mark(cut.pipeline(plan, self.school.teach(plan, exam.past)))
+
+            self.chosen, self.trials = tuning.tune(self.template, self.values, mark, cut.forget_all_but)
+        self.progress(0.3, "Learning from earlier weeks.")
+        pipeline = cut.pipeline(self.plan, self.school.teach(self.plan, exam.past))
+        self.progress(0.55, "Testing on held-out data.")
+        sitting = self.sitting(exam)
+        result = sitting.result(pipeline)
+        if latest:
+            self.school.add_latest(pipeline, whole)
+        return result, sitting
+
+    def refresh(self, sitting: Sitting, fresh: Marks) -> dict[str, Any]:
+        """Asks the same questions of models that are one window older."""
+        past = sitting.exam.past
+        older = self.school.older or Cut(past.until(past.now - self.days), self.timeless)
+        if not older.data.bought.any() or not fresh.ndcg.any():
+            return {}
+        sitting = replace(sitting, exam=Exam(older.data, sitting.exam.cases[:_MOST_TUNING_CASES]))
+        stale = sitting.mark(older.pipeline(self.plan, self.school.teach(self.plan, past))).ndcg
+        new = max(fresh.ndcg[: len(stale)].mean(), 1e-9)
+        daily_loss = -np.log(max(stale.mean() / new, 0.01)) / self.days
+        hours = np.clip(24 * _TOLERATED_LOSS / max(daily_loss, 1e-9), 4, 7 * 24)
+        by_age = [{"days": 0, "ndcg": round(float(new), 5)}, {"days": self.days, "ndcg": round(float(stale.mean()), 5)}]
+        return {"hours": round(hours), "accuracy_by_age": by_age}
+
+
+def _date(days: float) -> str:
+    return (date(1970, 1, 1) + timedelta(days=int(days // 1))).isoformat()
+
+
+def _describe(data: Dataset, reading: Reading) -> dict[str, Any]:
+    buyers = np.unique(data.row[data.bought])
+    return {
+        "goal": reading.meaning.goal,
+        "events": len(data.order),
+        "purchases": int(data.bought.sum()),
+        "buyers": int((buyers < data.n_customers).sum()),
+        "items": data.n_items,
+        "items_sold": len(np.unique(data.events.item[data.bought])),
+        "from": _date(reading.clock.calendar[0]) if len(data.order) else None,
+        "to": _date(reading.clock.last_event) if len(data.order) else None,
+    }
+
+
+def _summary(backtest: dict[str, Any] | None, yields: bool) -> str:
+    if backtest is None:
+        return "There is too little data for a backtest."
+    own, sellers = backtest["template"], backtest["top_sellers"]
+    figures = (
+        f"{own['hit_rate']:.0%} of {own['cases']:,} held-out lists of ten had a hit, "
+        f"against {sellers['hit_rate']:.0%} for top sellers."
+    )
+    if yields:
+        return f"Top sellers won the backtest, so they are served. {figures}"
+    return f"Top sellers did better in the backtest. {figures}" if backtest["top_sellers_win"] else figures

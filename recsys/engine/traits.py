@@ -1,0 +1,96 @@
+"""Customers as rows of traits: their attributes, with numbers in bands, and the band of what they spend."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any, Final
+
+import numpy as np
+
+from recsys.engine.compiled import Ints
+from recsys.engine.dataset import Dataset
+from recsys.engine.events import BOUGHT
+from recsys.engine.model import Arrays
+from recsys.engine.query import Query
+from recsys.engine.values import is_number, key_of
+
+SPEND: Final = "spend band"
+_MOST_ATTRIBUTES, _MOST_VALUES, _BANDS = 12, 50, 4
+
+
+class Traits:
+    """Codes each trait as a number that is unique across traits, or -1 where it is unknown."""
+
+    def __init__(self, arrays: Arrays) -> None:
+        self.names: list[str] = arrays["names"].tolist()
+        self.owner, self.labels, self.price = arrays["owner"], arrays["labels"].tolist(), arrays["price"]
+        self.first = np.searchsorted(self.owner, np.arange(len(self.names))).tolist()
+        self.edges = [row[~np.isnan(row)] for row in arrays["edges"]]
+        self.codes = {pair: code for code, pair in enumerate(zip(self.owner.tolist(), self.labels, strict=True))}
+
+    @staticmethod
+    def fit(data: Dataset, only: Sequence[str] = ()) -> Arrays:
+        """Unless `only` names them, takes the attributes that customers share: not names or phone numbers."""
+        price = data.products.price
+        price = np.nan_to_num(price, nan=1.0 if np.isnan(price).all() else float(np.nanmedian(price)))
+        columns: dict[str, list[Any]] = defaultdict(list)
+        for attributes in data.customer_attributes.values():
+            for name, value in attributes.items():
+                if not isinstance(value, list):
+                    columns[name].append(value)
+        ranked = sorted(columns, key=lambda name: (-len(columns[name]), name))
+        spend = _spend(data, price)
+        columns[SPEND] = spend[spend > 0].tolist()
+        found = {name: _levels(columns[name], name == SPEND) for name in only or [*ranked, SPEND]}
+        names = [name for name, (labels, _) in found.items() if len(labels) >= (1 if only else 2)]
+        names = [name for at, name in enumerate(names) if at < _MOST_ATTRIBUTES or name == SPEND]
+        edges = np.full((len(names), _BANDS - 1), np.nan)
+        for row, name in zip(edges, names, strict=True):
+            row[: len(found[name][1])] = found[name][1]
+        return {
+            "names": np.array(names, str),
+            "owner": np.repeat(np.arange(len(names)), [len(found[name][0]) for name in names]),
+            "labels": np.array([label for name in names for label in found[name][0]], str),
+            "edges": edges,
+            "price": price,
+        }
+
+    def _code(self, trait: int, value: Any) -> int:
+        if value is None or isinstance(value, list):
+            return -1
+        if not len(self.edges[trait]):
+            return self.codes.get((trait, key_of(value)), -1)
+        return self.first[trait] + int(np.searchsorted(self.edges[trait], value)) if is_number(value) else -1
+
+    def of_query(self, query: Query) -> Ints:
+        history = query.history
+        spend = float((self.price[history.item] * history.quantity)[history.kind == BOUGHT].sum(dtype=np.float64))
+        values = {**query.attributes, SPEND: spend or None}
+        return np.array([self._code(trait, values.get(name)) for trait, name in enumerate(self.names)], np.int32)
+
+    def of_customers(self, data: Dataset) -> np.ndarray:
+        codes = np.full((data.n_customers, len(self.names)), -1, np.int32)
+        for trait, name in enumerate(self.names):
+            if name == SPEND and len(self.edges[trait]):
+                spend = _spend(data, self.price)
+                codes[:, trait] = np.where(spend > 0, self.first[trait] + np.searchsorted(self.edges[trait], spend), -1)
+            else:
+                for row, attributes in data.customer_attributes.items():
+                    codes[row, trait] = self._code(trait, attributes.get(name))
+        return codes
+
+    def describe(self, code: int) -> str:
+        return f"{self.names[self.owner[code]]}: {self.labels[code]}"
+
+
+def _spend(data: Dataset, price: np.ndarray) -> np.ndarray:
+    paid = price[data.events.item] * data.events.quantity * data.bought
+    return np.bincount(data.row, paid, data.n_rows)[: data.n_customers]
+
+
+def _levels(values: list[Any], always_banded: bool) -> tuple[list[str], np.ndarray]:
+    """A trait's labels and, if it is banded, the edges between them."""
+    if values and all(map(is_number, values)) and (always_banded or len(set(values)) > 2 * _BANDS):
+        edges = np.unique(np.quantile(values, np.arange(1, _BANDS) / _BANDS))
+        return [*(f"up to {edge:.6g}" for edge in edges), f"over {edges[-1]:.6g}"], edges
+    common = Counter(map(key_of, values)).most_common(_MOST_VALUES)
+    return sorted(label for label, count in common if count > 1), np.empty(0)
