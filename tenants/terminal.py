@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace, _SubParsersAction
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
+from tenants.errors import Refused
 from tenants.scope import tenant_scope
 from tenants.services import get_tenant
 
@@ -69,3 +70,14 @@ def show_rows(arguments: Namespace, rows: Iterable[Mapping[str, Any]]) -> None:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def pairs(words: Iterable[str], option: str) -> dict[str, str]:
+    """From an option given as KEY=VALUE, any number of times."""
+    found = {}
+    for word in words:
+        key, equals, value = word.partition("=")
+        if not equals:
+            raise Refused("invalid", f"{option} takes KEY=VALUE, not {word!r}.")
+        found[key.strip()] = value
+    return found

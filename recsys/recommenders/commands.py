@@ -1,5 +1,177 @@
-from tenants.terminal import Commands
+"""Handlers import what they use: the numeric libraries would slow every other command's start."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from recsys.recommenders import builds, schedules
+from recsys.recommenders.models import Build, Recommender
+from tenants.audit import COMMAND_LINE
+from tenants.errors import Refused
+from tenants.shapes import validate
+from tenants.terminal import Commands, add_command, add_group, add_tenant_command, pairs, say, show, show_rows
+
+
+def list_templates(arguments: Namespace) -> None:
+    """List templates."""
+    from recsys.recommenders import templates
+    from recsys.recommenders.shapes import TemplateInfo
+
+    brief = None if arguments.json else {"name", "version", "title", "needs"}
+    show_rows(arguments, (TemplateInfo.of(row).model_dump(include=brief) for row in templates.newest().values()))
+
+
+def show_template(arguments: Namespace) -> None:
+    """Print a template's TOML."""
+    from recsys.recommenders import templates
+
+    print(templates.find(arguments.name, arguments.version).source, end="")
+
+
+def add_template(arguments: Namespace) -> None:
+    """Add a template for all tenants, or a new version of one, from a TOML file."""
+    from recsys.recommenders import templates
+
+    try:
+        source = arguments.file.read_text("utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise Refused("unreadable", f"Cannot read {arguments.file}: {error}") from None
+    row = templates.add(source)
+    show(arguments, {"template": row.name, "version": row.number})
+
+
+def _change(arguments: Namespace) -> dict[str, Any]:
+    settings = pairs(arguments.set, "--set")
+    fields = {name: settings.pop(name, getattr(arguments, name)) for name in ("filter", "schedule")}
+    return fields | {
+        "template": arguments.template,
+        "template_version": arguments.template_version,
+        "settings": settings,
+    }
+
+
+def _show(arguments: Namespace, recommender: Recommender) -> None:
+    from recsys.recommenders.shapes import RecommenderInfo
+
+    show(arguments, {"name": recommender.name} | RecommenderInfo.of_recommender(recommender).model_dump(mode="json"))
+
+
+def create(arguments: Namespace) -> None:
+    """Create a recommender from a template."""
+    from recsys.recommenders import services
+
+    wanted = validate(services.NewRecommender, _change(arguments) | {"name": arguments.name})
+    _show(arguments, services.create(wanted, actor=COMMAND_LINE))
+
+
+def edit(arguments: Namespace) -> None:
+    """Change a recommender, as a new version. `--set KEY=` returns a setting to its default."""
+    from recsys.recommenders import services
+
+    change = validate(services.Edit, _change(arguments))
+    _show(arguments, services.edit(services.get(arguments.name), change, actor=COMMAND_LINE))
+
+
+def show_one(arguments: Namespace) -> None:
+    """Print a recommender's configuration."""
+    from recsys.recommenders import services
+
+    _show(arguments, services.get(arguments.name))
+
+
+def list_all(arguments: Namespace) -> None:
+    """List recommenders."""
+    from recsys.recommenders.shapes import RecommenderInfo
+
+    brief = None if arguments.json else {"name", "template", "version", "schedule", "live_build"}
+    rows = Recommender.objects.select_related("version__template").order_by("name")
+    infos = (RecommenderInfo.of_recommender(row).model_dump(mode="json", include=brief) for row in rows)
+    show_rows(arguments, ({"name": info["name"]} | info for info in infos))
+
+
+def list_versions(arguments: Namespace) -> None:
+    """List a recommender's versions."""
+    from recsys.recommenders import services
+    from recsys.recommenders.shapes import VersionInfo
+
+    rows = services.get(arguments.name).versions.select_related("template").order_by("number")
+    show_rows(arguments, (VersionInfo.of(row).model_dump(mode="json") for row in rows))
+
+
+def restore(arguments: Namespace) -> None:
+    """Restore an earlier version, as a new version."""
+    from recsys.recommenders import services
+
+    _show(arguments, services.restore(services.get(arguments.name), arguments.version, actor=COMMAND_LINE))
+
+
+def delete(arguments: Namespace) -> None:
+    """Delete a recommender, with its versions and builds."""
+    from recsys.recommenders import services
+
+    services.delete(services.get(arguments.name), actor=COMMAND_LINE)
+
+
+def list_builds(arguments: Namespace) -> None:
+    """List a recommender's builds. With --json, each has its report."""
+    from recsys.recommenders import services
+    from recsys.recommenders.shapes import BuildInfo
+
+    recommender = services.get(arguments.name)
+    brief = None if arguments.json else {"id", "state", "live", "finished", "message"}
+    rows = recommender.builds.select_related("version").order_by("id")
+    show_rows(arguments, (BuildInfo.of(row, recommender).model_dump(mode="json", include=brief) for row in rows))
+
+
+def build(arguments: Namespace) -> None:
+    """Build a recommender, and return when the build is live. A running worker does it, or else this command."""
+    from recsys.recommenders import services
+    from recsys.recommenders.shapes import BuildInfo
+
+    said = None
+
+    def report(build: Build) -> None:
+        nonlocal said
+        if build.message != said:
+            say(f"{build.progress:4.0%} {(said := build.message)}")
+
+    recommender = services.get(arguments.name)
+    wanted = builds.request(recommender, actor=COMMAND_LINE, scheduled=arguments.scheduled, force=arguments.force)
+    ended = builds.see_through(wanted, report)
+    for warning in (ended.report or {}).get("warnings", ()):
+        say(f"Warning: {warning}")
+    if arguments.json:
+        show(arguments, BuildInfo.of(ended, services.get(arguments.name)).model_dump(mode="json"))
+    if ended.state in (Build.State.FAILED, Build.State.HELD):
+        raise Refused(f"build_{ended.state}", f"Build {ended.pk} is not live. {ended.message}")
+    if not arguments.json:
+        print(f"Build {ended.pk} is live. {ended.message}" if ended.state == Build.State.SUCCEEDED else ended.message)
 
 
 def register(commands: Commands) -> None:
-    pass
+    template = add_group(commands, "template", "List, show and add templates.")
+    add_command(template, "list", list_templates, offers_json=True)
+    parser = add_command(template, "show", show_template)
+    parser.add_argument("name", metavar="NAME")
+    parser.add_argument("--version", type=int)
+    add_command(template, "add", add_template, offers_json=True).add_argument("file", metavar="FILE", type=Path)
+
+    group = add_group(commands, "recommender", "Create, edit and restore recommenders.")
+    add_tenant_command(group, "list", list_all, offers_json=True)
+    handlers = {"create": create, "edit": edit, "show": show_one, "versions": list_versions, "restore": restore}
+    handlers |= {"builds": list_builds, "delete": delete}
+    parsers = {
+        name: add_tenant_command(group, name, each, offers_json=each != delete) for name, each in handlers.items()
+    }
+    parsers["build"] = add_tenant_command(commands, "build", build, offers_json=True)
+    for parser in parsers.values():
+        parser.add_argument("name", metavar="NAME", help="the recommender")
+    for name in ("create", "edit"):
+        parsers[name].add_argument("--template", required=name == "create", help="see `reco template list`")
+        parsers[name].add_argument("--template-version", type=int, help="the newest if omitted")
+        parsers[name].add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting")
+        parsers[name].add_argument("--filter", help="holds for every scorecard")
+        parsers[name].add_argument("--schedule", help=schedules.HELP)
+    parsers["restore"].add_argument("version", type=int)
+    parsers["build"].add_argument("--force", action="store_true", help="even if nothing has changed")
+    parsers["build"].add_argument("--scheduled", action="store_true", help="hold it back if data or accuracy collapsed")

@@ -1,0 +1,18 @@
+from typing import Any
+
+from django.apps import AppConfig
+
+
+def _after_import(**_: Any) -> None:
+    from recsys.recommenders import schedules
+
+    schedules.refresh_soon()
+
+
+class RecommendersConfig(AppConfig):
+    name = "recsys.recommenders"
+
+    def ready(self) -> None:
+        from recsys.catalog.writing import imported
+
+        imported.connect(_after_import)

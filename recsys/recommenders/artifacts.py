@@ -1,0 +1,139 @@
+"""A build's result on disk: a manifest, and every array in one memory-mapped .npy file. Nothing is pickled."""
+
+import json
+import math
+import os
+import shutil
+import zlib
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Final
+
+import numpy as np
+
+from recsys.engine.assembly import Reading
+from recsys.engine.clock import Clock
+from recsys.engine.events import NO_EVENTS, Events, Meaning
+from recsys.engine.model import Arrays, nest, unnest
+from recsys.engine.pipeline import Pipeline
+from recsys.engine.plan import Plan
+from recsys.recommenders.training_data import Snapshot
+from tenants import storage
+
+FORMAT: Final = 1
+_ALIGNMENT: Final = 64
+
+
+class Unreadable(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Artifact:
+    manifest: dict[str, Any]
+    arrays: Arrays
+
+    @staticmethod
+    def of(snapshot: Snapshot, plan: Plan, parts: Mapping[str, Arrays]) -> "Artifact":
+        data, reading = snapshot.data, snapshot.reading
+        offsets = data.offsets[: data.n_customers + 1]
+        arrays = {name: getattr(snapshot, name) for name in ("customer_ids", "item_ids", "item_product", "item_sales")}
+        arrays |= nest("history", data.recorded.at(slice(offsets[-1]))._asdict() | {"offsets": offsets})
+        arrays |= nest("clock", asdict(reading.clock))
+        for name, own in parts.items():
+            arrays |= nest(f"parts/{name}", own)
+        manifest = {"revision": snapshot.revision, "products": data.n_items, "meaning": asdict(reading.meaning)}
+        return Artifact(manifest | {"plan": plan.to_json()}, arrays)
+
+    @property
+    def revision(self) -> int:
+        """It holds every event up to this catalog revision, and none after."""
+        return int(self.manifest["revision"])
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        plan = Plan.from_json(self.manifest["plan"])
+        parts = {name: unnest(f"parts/{name}", self.arrays) for name in plan.steps}
+        return Pipeline(plan, parts, self.manifest["products"])
+
+    @cached_property
+    def reading(self) -> Reading:
+        return Reading(Meaning(**self.manifest["meaning"]), Clock(**unnest("clock", self.arrays)))
+
+    @cached_property
+    def _events(self) -> Events:
+        return Events(*(self.arrays[f"history/{name}"] for name in Events._fields))
+
+    def row_of(self, customer_id: int) -> int:
+        ids = self.arrays["customer_ids"]
+        row = int(ids.searchsorted(customer_id))
+        return row if row < len(ids) and ids[row] == customer_id else -1
+
+    def history(self, row: int) -> Events:
+        offsets = self.arrays["history/offsets"]
+        return self._events.at(slice(offsets[row], offsets[row + 1])) if row >= 0 else NO_EVENTS
+
+
+def _folder(recommender_id: int) -> Path:
+    return storage.folder("artifacts", recommender_id)
+
+
+def save(artifact: Artifact, recommender_id: int, name: str) -> None:
+    """When this returns the files are on the disk itself, so a database row may point at them."""
+    folder = _folder(recommender_id) / name
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    layout, size = {}, 0
+    for key, array in artifact.arrays.items():
+        layout[key] = [array.dtype.str, array.shape, size]
+        size += array.nbytes + -array.nbytes % _ALIGNMENT
+    checksum = 0
+    with (folder / "arrays.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": (size,)})
+        for array in artifact.arrays.values():
+            for piece in (
+                np.ascontiguousarray(array).reshape(-1).view(np.uint8).data,
+                bytes(-array.nbytes % _ALIGNMENT),
+            ):
+                file.write(piece)
+                checksum = zlib.crc32(piece, checksum)
+    manifest = {"format": FORMAT, **artifact.manifest, "crc32": checksum, "arrays": layout}
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    for path in (*folder.iterdir(), folder, folder.parent):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def load(recommender_id: int, name: str) -> Artifact:
+    folder = _folder(recommender_id) / name
+    try:
+        manifest = json.loads((folder / "manifest.json").read_bytes())
+        # Copy-on-write, not read-only: numba would compile every kernel again for read-only arrays.
+        blob = np.asarray(np.load(folder / "arrays.npy", mmap_mode="c", allow_pickle=False))
+    except (OSError, ValueError, EOFError) as error:
+        raise Unreadable(str(error)) from error
+    if manifest.get("format") != FORMAT:
+        raise Unreadable(f"its format is {manifest.get('format')}, and this release reads {FORMAT}")
+    # Compiled code trusts the indexes in these arrays, so damage must be caught here.
+    if zlib.crc32(blob.data) != manifest["crc32"]:
+        raise Unreadable("its checksum is wrong")
+    arrays = {
+        key: np.frombuffer(blob, dtype, math.prod(shape), offset).reshape(shape)
+        for key, (dtype, shape, offset) in manifest.pop("arrays").items()
+    }
+    return Artifact(manifest, arrays)
+
+
+def names(recommender_id: int) -> list[str]:
+    return [path.name for path in _folder(recommender_id).glob("*")]
+
+
+def delete(recommender_id: int, unwanted: Collection[str]) -> None:
+    """A process that has an artifact open keeps reading it."""
+    for name in unwanted:
+        shutil.rmtree(_folder(recommender_id) / name, ignore_errors=True)

@@ -1,0 +1,85 @@
+"""Asking for builds, and following them. `building` does the work."""
+
+import time
+from collections.abc import Callable
+from typing import Final
+
+from django.db import transaction
+from django.utils import timezone
+
+from recsys.catalog.writing import current_state
+from recsys.recommenders import schedules
+from recsys.recommenders.models import Build, Recommender
+from tenants import audit, jobs
+
+BUILD: Final = "recommender.build"
+
+
+def is_current(recommender: Recommender) -> bool:
+    """Whether the live build was made from today's data and configuration."""
+    live = recommender.live_build
+    return (
+        live is not None
+        and live.version is not None
+        and live.version.recipe == recommender.current.recipe
+        and live.catalog_revision == current_state().revision
+    )
+
+
+@transaction.atomic
+def request(recommender: Recommender, *, actor: str, scheduled: bool = False, force: bool = False) -> Build:
+    """Queues a build, or returns the one that is already waiting."""
+    build, created = Build.objects.get_or_create(
+        recommender=recommender,
+        state=Build.State.QUEUED,
+        attempts=0,
+        defaults={"scheduled": scheduled, "forced": force, "message": "Waiting for a worker."},
+    )
+    if created:
+        audit.record("build.requested", actor=actor, recommender=recommender.name, build=build.pk)
+        jobs.enqueue(BUILD, build.pk)
+    else:
+        build.scheduled &= scheduled
+        build.forced |= force
+        build.save(update_fields=["scheduled", "forced"])
+    return build
+
+
+@transaction.atomic
+def refresh(recommender_id: int) -> None:
+    """The schedule has come round."""
+    recommender = Recommender.objects.filter(pk=recommender_id).first()
+    if recommender is None:
+        return
+    last = recommender.builds.order_by("id").last()
+    held_already = (
+        last is not None
+        and last.state == Build.State.HELD
+        and (last.catalog_revision, last.version_id) == (current_state().revision, recommender.version_id)
+    )
+    if not is_current(recommender) and not held_already:
+        request(recommender, actor=audit.SCHEDULER, scheduled=True)
+    schedules.plan_next(recommender)
+
+
+def record_failure(build_id: int, cause: str, will_retry: bool) -> None:
+    build = Build.objects.filter(pk=build_id, state__in=Build.UNFINISHED)
+    if will_retry:
+        build.update(state=Build.State.QUEUED, progress=0, message=f"{cause} It will be tried again.")
+    else:
+        build.update(state=Build.State.FAILED, finished=timezone.now(), message=cause)
+
+
+def see_through(build: Build, on_progress: Callable[[Build], None]) -> Build:
+    """Returns when the build has ended. If no worker is running, this process does the work."""
+    from recsys.recommenders import building
+
+    while build.state in Build.UNFINISHED:
+        if not jobs.workers_are_running():
+            with building.watched_by(on_progress):
+                jobs.run_here(BUILD, build.pk)
+        build.refresh_from_db()
+        if build.state in Build.UNFINISHED:
+            on_progress(build)
+            time.sleep(0.1)
+    return build

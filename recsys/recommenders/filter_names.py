@@ -1,0 +1,45 @@
+"""Catches misspelt names in filters."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Final
+
+from recsys.catalog.models import Customer
+from recsys.engine.filters import Filter, FilterError
+from recsys.recommenders.shelf import Shelf
+from tenants.errors import Refused, did_you_mean
+
+SALES_RANK: Final = "sales_rank"  # 1 for the top seller. It comes from the live build, not from the catalog.
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    try:
+        yield
+    except FilterError as error:
+        raise Refused("invalid_filter", str(error), field="filter") from None
+
+
+def verify(rule: Filter, shelf: Shelf, trusted: Collection[str] = ()) -> list[str]:
+    """Refuses an attribute that no item, or no customer, has. Returns those found.
+
+    With no items, or no customers, there is nothing to check against yet.
+    """
+    found = []
+    for name in rule.names:
+        if name.scope == "context":
+            continue
+        if name.scope == "customer":
+            customers = Customer.objects.filter(ref__startswith=Customer.USER)
+            known = (
+                str(name) in trusted or name.name == "id" or customers.filter(attributes__has_key=name.name).exists()
+            )
+            if not known and customers.exists():
+                raise FilterError(f"The filter uses {name}, but no customer has an attribute {name.name!r}.")
+        else:
+            known = str(name) in trusted or name.name in shelf.names or str(name) == SALES_RANK
+            if not known and shelf.records:
+                raise FilterError(f"No item has an attribute {name.name!r}.{did_you_mean(name.name, shelf.names)}")
+        if known:
+            found.append(str(name))
+    return found

@@ -1,0 +1,50 @@
+"""When a recommender is next looked at. A schedule is a waiting job, so an idle one costs nothing in between."""
+
+import re
+from datetime import timedelta
+from typing import Final
+
+from django.utils import timezone
+
+from recsys.recommenders.models import Recommender
+from tenants import jobs
+
+REFRESH: Final = "recommender.refresh"
+MANUAL, AUTO = "manual", "auto"
+HELP: Final = "hourly, daily, weekly, an interval such as 30m, 6h or 3d, auto or manual"
+_NAMED: Final = {"hourly": "1h", "daily": "1d", "weekly": "7d"}
+_UNITS: Final = {"m": timedelta(minutes=1), "h": timedelta(hours=1), "d": timedelta(days=1)}
+_AFTER_IMPORT: Final = timedelta(minutes=1)  # Long enough for the next file of a set to arrive.
+
+
+def _interval(schedule: str) -> timedelta | None:
+    found = re.fullmatch(r"([1-9][0-9]{0,2})([mhd])", _NAMED.get(schedule, schedule))
+    return int(found[1]) * _UNITS[found[2]] if found else None
+
+
+def read(schedule: str) -> str:
+    schedule = schedule.strip().lower()
+    if schedule not in (MANUAL, AUTO) and _interval(schedule) is None:
+        raise ValueError(f"must be {HELP}")
+    return schedule
+
+
+def interval(recommender: Recommender) -> timedelta | None:
+    if recommender.current.schedule != AUTO:
+        return _interval(recommender.current.schedule)
+    report = (recommender.live_build and recommender.live_build.report) or {}
+    return timedelta(hours=report.get("refresh", {}).get("hours") or 24)
+
+
+def plan_next(recommender: Recommender) -> None:
+    wait = interval(recommender)
+    if wait is None:
+        jobs.cancel(REFRESH, recommender.pk)
+    else:
+        jobs.enqueue(REFRESH, recommender.pk, due=timezone.now() + wait)
+
+
+def refresh_soon() -> None:
+    """A file has been imported, and its owner will expect to see it in their recommendations."""
+    for recommender in Recommender.objects.exclude(version__schedule=MANUAL):
+        jobs.enqueue(REFRESH, recommender.pk, due=timezone.now() + _AFTER_IMPORT)

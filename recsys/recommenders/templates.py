@@ -1,0 +1,67 @@
+"""Templates as immutable, versioned rows. Those that ship with Reco are seeded from their TOML files."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+
+from django.conf import settings
+from django.db import IntegrityError, transaction
+from django.db.models import Max
+
+from recsys.engine.template import Template, TemplateError
+from recsys.recommenders.models import TemplateVersion
+from tenants.errors import Refused, did_you_mean
+
+declaration = lru_cache(maxsize=256)(Template.read)
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    try:
+        yield
+    except TemplateError as error:
+        raise Refused("invalid", str(error), field=error.key or None) from None
+
+
+def _digest(source: str) -> str:
+    return hashlib.sha256(source.encode()).hexdigest()
+
+
+def _store(source: str) -> TemplateVersion:
+    name = declaration(source).name
+    last = TemplateVersion.objects.filter(name=name).aggregate(last=Max("number"))["last"] or 0
+    return TemplateVersion.objects.create(name=name, number=last + 1, source=source, digest=_digest(source))
+
+
+def _seed() -> None:
+    stored = set(TemplateVersion.objects.values_list("digest", flat=True))
+    for path in sorted((settings.TEMPLATE_ROOT / "recommenders").glob("*.toml")):
+        if _digest(source := path.read_text("utf-8")) not in stored:
+            with suppress(IntegrityError), transaction.atomic():  # Another process was seeding too.
+                _store(source)
+
+
+def newest() -> dict[str, TemplateVersion]:
+    _seed()
+    return {row.name: row for row in TemplateVersion.objects.order_by("name", "number")}
+
+
+def find(name: str, number: int | None = None) -> TemplateVersion:
+    rows = newest()
+    if name not in rows:
+        message = f"There is no template named {name!r}.{did_you_mean(name, rows)} There are: {', '.join(rows)}."
+        raise Refused("invalid", message, field="template")
+    row = rows[name] if number is None else TemplateVersion.objects.filter(name=name, number=number).first()
+    if row is None:
+        raise Refused("invalid", f"{name} has versions 1 to {rows[name].number}.", field="template_version")
+    return row
+
+
+def add(source: str) -> TemplateVersion:
+    """For staff. Recommenders keep the version they have until they are moved to the new one."""
+    with refusing():
+        template = declaration(source)
+        template.check()
+    latest = newest().get(template.name)
+    return latest if latest and latest.digest == _digest(source) else _store(source)

@@ -1,0 +1,104 @@
+"""Reads a tenant's catalog into the engine's `Dataset`."""
+
+import json
+from dataclasses import dataclass
+from typing import Final
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from django.db.models import QuerySet
+
+from recsys.catalog import times
+from recsys.catalog.models import CatalogState, Customer, Event
+from recsys.engine.assembly import EventColumns, Reading, assemble
+from recsys.engine.dataset import Dataset, Products
+from recsys.recommenders.shelf import Shelf, positions
+from tenants import bulk
+
+EVENT_FIELDS: Final = pa.schema(
+    dict.fromkeys(("id", "customer_id", "item_id", "time"), pa.int64())
+    | dict.fromkeys(("type", "order"), pa.string())
+    | dict.fromkeys(("quantity", "rating"), pa.float64())
+)
+_CUSTOMERS: Final = pa.schema({"id": pa.int64(), "alias_of": pa.int64(), "ref": pa.string(), "attributes": pa.string()})
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The data at one revision, and how its indexes map to database rows."""
+
+    data: Dataset
+    reading: Reading
+    revision: int
+    customer_ids: np.ndarray  # Ascending, by row of `data`.
+    item_ids: np.ndarray  # Ascending, by variant.
+    item_product: np.ndarray
+    item_sales: np.ndarray
+
+
+def load(state: CatalogState, shelf: Shelf, goal: str | None, *, only: QuerySet[Event] | None = None) -> Snapshot:
+    """Of the events up to the state's revision, or `only` those."""
+    events = bulk.read(Event.objects.filter(revision__lte=state.revision) if only is None else only, EVENT_FIELDS)
+    variant = shelf.rows_of(events["item_id"].to_numpy())
+    order = np.argsort(events["id"].to_numpy(), kind="stable")
+    order = order[variant[order] >= 0]  # An import may have been undone while this was reading.
+    events, variant = events.take(order), variant[order]
+
+    customers = bulk.read(Customer.objects.all() if only is None else Customer.objects.none(), _CUSTOMERS).sort_by("id")
+    people = customers.filter(pc.is_null(customers["alias_of"]))
+    customer_ids = people["id"].to_numpy()
+    person = positions(customer_ids, pc.coalesce(customers["alias_of"], customers["id"]).to_numpy())
+    customer = np.append(person, -1)[
+        positions(customers["id"].to_numpy(), events["customer_id"].fill_null(0).to_numpy())
+    ]
+    described = np.flatnonzero(np.asarray(pc.not_equal(people["attributes"], "{}")))
+    attributes = json.loads(f"[{','.join(people['attributes'].take(described).to_pylist())}]")
+    refs = enumerate(people["ref"].to_pylist())
+
+    product = np.unique(shelf.key, return_inverse=True)[1].astype(np.int32)
+    columns = event_columns(events, customer, product[variant])
+    counted = (
+        variant[columns.type == columns.type_names.index("purchase")] if "purchase" in columns.type_names else variant
+    )
+    sales = np.bincount(shelf.meant[counted], minlength=len(product))
+    data, reading = assemble(
+        columns,
+        _products(shelf, product, sales),
+        n_customers=len(customer_ids),
+        now=times.now() / times.DAY,
+        customer_attributes=dict(zip(described.tolist(), attributes, strict=True)),
+        customer_index={ref.removeprefix(Customer.USER): row for row, ref in refs if ref.startswith(Customer.USER)},
+        goal=goal,
+    )
+    return Snapshot(data, reading, state.revision, customer_ids, shelf.ids, product, sales)
+
+
+def event_columns(events: pa.Table, customer: np.ndarray, item: np.ndarray) -> EventColumns:
+    types, orders = (events[name].combine_chunks().dictionary_encode() for name in ("type", "order"))
+    return EventColumns(
+        customer=customer,
+        item=item,
+        type=types.indices.to_numpy(),
+        type_names=types.dictionary.to_pylist(),
+        time=events["time"].to_numpy() / times.DAY,
+        order=orders.indices.fill_null(-1).to_numpy(),
+        quantity=events["quantity"].to_numpy(),
+        rating=events["rating"].to_numpy(),
+    )
+
+
+def _products(shelf: Shelf, product: np.ndarray, sales: np.ndarray) -> Products:
+    """A product is described by its best-selling variant."""
+    by_merit = np.lexsort((-sales, ~shelf.offered, shelf.meant != np.arange(len(product)), product))
+    leads = [shelf.records[row] for row in by_merit[np.diff(product[by_merit], prepend=-1) != 0].tolist()]
+    indexes = product.tolist()
+    groups = {record["group"]: index for record, index in zip(shelf.records, indexes, strict=True) if record["group"]}
+    return Products(
+        titles=[lead["title"] or "" for lead in leads],
+        categories=[lead["categories"] for lead in leads],
+        attributes=[lead["attributes"] for lead in leads],
+        price=np.array([lead["price"] for lead in leads], np.float32),
+        created=np.array([lead["created"] for lead in leads], np.float64) / times.DAY,
+        index=groups | dict(zip(shelf.row_of, indexes, strict=True)),
+    )
