@@ -20,7 +20,7 @@ LOCK = ROOT / "requirements.lock"
 
 
 def run(program: str, *words: object) -> None:
-    environment = {**os.environ, "VIRTUAL_ENV": str(VENV), "UV_NATIVE_TLS": "true"}
+    environment = {**os.environ, "VIRTUAL_ENV": str(VENV)}
     # Standard output is kept for the results of the command that was asked for.
     code = subprocess.call([BIN / program, *map(str, words)], cwd=ROOT, env=environment, stdout=sys.stderr)
     if code:

@@ -77,6 +77,7 @@ TEMPLATES = [
 ]
 
 STATIC_URL = "/static/"
+STATICFILES_DIRS = [("console", TEMPLATE_ROOT / "console" / "static")]
 WHITENOISE_USE_FINDERS = True  # Assets are served from the packages, with no collectstatic step.
 
 _database: dict[str, Any]
@@ -98,7 +99,7 @@ if REDIS_URL:
     CELERY_BROKER_URL = REDIS_URL
     CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {"socket_connect_timeout": 1, "max_retries": 0}
 else:
-    CELERY_BROKER_URL = "filesystem://"
+    CELERY_BROKER_URL = "filesystem://localhost"
     CELERY_BROKER_TRANSPORT = "reco.broker:Transport"
     CELERY_BROKER_TRANSPORT_OPTIONS = {"folder": str(RECO_HOME / "broker"), "polling_interval": 0.1}
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None

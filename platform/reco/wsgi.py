@@ -8,5 +8,8 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "reco.settings")
 from django.core.wsgi import get_wsgi_application  # noqa: E402
 from django.urls import get_resolver  # noqa: E402
 
+from recsys.engine.pipeline import warm_up  # noqa: E402
+
 application = get_wsgi_application()
 get_resolver().url_patterns  # noqa: B018  Loads the views now, so that the first request does not wait for them.
+warm_up()

@@ -1,0 +1,88 @@
+"""The tenant of `reco demo`."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Final
+
+import numpy as np
+from django.db import transaction
+
+from recsys.catalog import events, records
+from recsys.catalog.shapes import CustomerIn, ItemIn
+from recsys.catalog.writing import writing
+from recsys.demo.range import products
+from recsys.demo.shoppers import Shoppers
+from recsys.recommenders import builds, services
+from recsys.recommenders.models import Build, Recommender
+from tenants import keys
+from tenants.errors import Refused
+from tenants.models import Key, Member, Tenant
+from tenants.scope import tenant_scope
+from tenants.services import create_tenant, new_password, set_member
+
+SLUG: Final = "demo"
+LOGIN: Final = "owner@demo.example"
+ACTOR: Final = "reco demo"
+RECOMMENDERS: Final = {
+    "for-you": "for-you",
+    "classic": "reco-classic",
+    "similar-items": "similar-items",
+    "bought-together": "bought-together",
+    "buy-again": "buy-again",
+    "top-sellers": "top-sellers",
+}
+_CUSTOMERS, _GUESTS = 2500, 800
+
+
+def prepare(address: str, say: Callable[[str], None]) -> str:
+    """Returns how to get in. Passwords and keys are stored only as hashes, so each run makes new ones."""
+    tenant = Tenant.objects.filter(slug=SLUG).first()
+    if tenant is None:
+        say("Generating a shop ...")
+        tenant = _generate()
+    if not tenant.generated:
+        raise Refused(
+            "tenant_exists", f"A real tenant is named {SLUG!r}. Set RECO_HOME to another folder for the demo."
+        )
+    with tenant_scope(tenant.pk):
+        for recommender in Recommender.objects.order_by("id"):
+            if not builds.is_current(recommender):
+                say(f"Building {recommender.name} ...")
+                build = builds.see_through(builds.request(recommender, actor=ACTOR), lambda build: None)
+                if build.state == Build.State.FAILED:
+                    raise Refused("build_failed", f"{recommender.name} could not be built. {build.message}")
+        password = new_password(set_member(LOGIN, Member.Role.OWNER, actor=ACTOR)[0])
+        _, key = keys.create(Key.Kind.SECRET, name=ACTOR, actor=ACTOR)
+    return f"""
+Reco is serving a generated shop: its products, customers and sales are invented.
+
+  Console    {address}/
+  Login      {LOGIN}
+  Password   {password}
+  Reference  {address}/api/v1/docs
+
+curl -H 'Authorization: Bearer {key}' '{address}/api/v1/recommenders/for-you/scorecard?user=customer-0001&limit=3'
+"""
+
+
+@transaction.atomic
+def _generate() -> Tenant:
+    random = np.random.default_rng(1)
+    stock = products(random)
+    shoppers = Shoppers(stock, datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0), random)
+    people = sorted((shoppers.customer("?") for _ in range(_CUSTOMERS)), key=lambda person: not person[1])
+    customers = [CustomerIn(id=f"customer-{at:04}", attributes=person[0]) for at, person in enumerate(people, 1)]
+    history = [
+        event | {"user": customer.id} for customer, (_, own) in zip(customers, people, strict=True) for event in own
+    ]
+    history += (event for _ in range(_GUESTS) for event in shoppers.customer(None)[1])
+
+    tenant, _, _ = create_tenant(SLUG, actor=ACTOR, generated=True, name="Kettle & Crumb (generated)")
+    with tenant_scope(tenant.pk):
+        with writing() as write:
+            records.upsert_items(write, [ItemIn(**variant) for product in stock for variant in product.variants])
+            records.upsert_customers(write, customers)
+        events.record(history, tenant.time_zone)
+        for name, template in RECOMMENDERS.items():
+            services.create(services.NewRecommender(name=name, template=template), actor=ACTOR)
+    return tenant
