@@ -5,6 +5,8 @@ import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis
 
+from recsys.serving import live
+from tests.instances import Instance
 from tests.shops import Shop
 
 hypothesis.register_profile(
@@ -17,6 +19,8 @@ hypothesis.load_profile("seeded")
 def rival(db, settings):
     """A second tenant, present in every test that has a first."""
     shutil.rmtree(settings.RECO_HOME / "tenants", ignore_errors=True)  # SQLite reuses ids after a rollback.
+    live.shelves.slots.clear()
+    live.editions.slots.clear()
     return Shop("rival")
 
 
@@ -31,3 +35,9 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("The public data sets are not beside the checkout, in ../shared/data.")
     return folder
+
+
+@pytest.fixture
+def instance(tmp_path):
+    with Instance(tmp_path, RECO_JOB_LEASE_SECONDS="3") as started:
+        yield started

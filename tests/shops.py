@@ -62,6 +62,31 @@ class Shop:
         assert not receipt["problems"]
         return receipt
 
+    def buy(self, baskets, type="purchase", time=None):
+        """From {user: "item item"}."""
+        rows = [{"user": user, "item": item, "type": type} for user, items in baskets.items() for item in items.split()]
+        self.add("events", *(row | {"time": time} for row in rows))
+
+    def recommender(self, name="home", template="reco-classic", *, build=True, **fields):
+        self.ok("POST", "recommenders", {"name": name, "template": template, **fields})
+        return self.build(name) if build else None
+
+    def build(self, name="home", *flags):
+        return reco("build", self.slug, name, "--json", *flags).json()
+
+    def scorecard(self, name="home", **request):
+        return self.ok("POST", f"recommenders/{name}/scorecard", request)
+
+    def listed(self, name="home", **request):
+        return [entry["item"] for entry in self.scorecard(name, **request)["items"]]
+
+    def browser(self, role="owner"):
+        with self.scope():
+            user, _ = services.set_member(f"{role}@{self.slug}.example", role, actor="test")
+        client = Client()
+        client.force_login(user)
+        return client
+
     def export(self, kind):
         outcome = reco("export", self.slug, kind)
         assert outcome.code == 0, outcome.err

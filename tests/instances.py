@@ -1,0 +1,99 @@
+"""A whole Reco in real processes, with its own home and database: embedded, or on the tests' PostgreSQL and Redis."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psycopg2
+import requests
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "Gave up waiting."
+        time.sleep(0.05)
+    return found
+
+
+def _administer(sql):
+    with closing(psycopg2.connect(os.environ["DATABASE_URL"])) as connection:
+        connection.autocommit = True
+        connection.cursor().execute(sql)
+
+
+class Instance:
+    def __init__(self, folder, **settings):
+        self.folder, self.port, self.key = folder, free_port(), None
+        self.command = [Path(sys.executable).with_name("reco")]
+        self.address = f"http://127.0.0.1:{self.port}"
+        self.environment = {name: value for name, value in os.environ.items() if name != "DJANGO_SETTINGS_MODULE"}
+        self.environment |= {"RECO_HOME": str(folder / "home"), "RECO_TICK_SECONDS": "0.5", **settings}
+        self.database = f"instance_{uuid.uuid4().hex}" if os.environ.get("DATABASE_URL") else None
+
+    def __enter__(self):
+        if self.database:
+            _administer(f"CREATE DATABASE {self.database}")
+            self.environment["DATABASE_URL"] = (
+                urlsplit(os.environ["DATABASE_URL"])._replace(path=self.database).geturl()
+            )
+        return self
+
+    def __exit__(self, *_):
+        if self.database:
+            _administer(f"DROP DATABASE {self.database} WITH (FORCE)")
+
+    def reco(self, *words):
+        done = subprocess.run(
+            [*self.command, *map(str, words)], env=self.environment, cwd=self.folder, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def create_tenant(self, slug="shop"):
+        created = json.loads(self.reco("tenant", "create", slug, "--json"))
+        self.key = created["secret_key"]
+        return created
+
+    def call(self, method, path, body=None, **query):
+        headers = {"Authorization": f"Bearer {self.key}"}
+        response = requests.request(
+            method, f"{self.address}/api/v1/{path}", json=body, params=query, headers=headers, timeout=60
+        )
+        assert response.ok, response.text
+        return response.json()
+
+    @contextmanager
+    def running(self, *words):
+        """In a process group of its own, as a terminal would run it."""
+        options = {"env": self.environment, "cwd": self.folder, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen([*self.command, *map(str, words)], start_new_session=True, **options) as process:
+            try:
+                yield process
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+
+    def is_ready(self):
+        with suppress(requests.RequestException):
+            return requests.get(f"{self.address}/healthz", timeout=5).ok
+
+    @contextmanager
+    def serving(self, command="serve"):
+        with self.running(command, "--port", self.port) as process:
+            wait_for(lambda: process.poll() is not None or self.is_ready(), 300)
+            assert process.poll() is None
+            yield process
