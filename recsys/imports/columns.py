@@ -22,6 +22,8 @@ _CLEAR_MAJORITY = 20
 
 
 def _tidy(texts: pa.Array) -> pa.Array:
+    if not np.frombuffer(texts.buffers()[2] or b"", np.uint8).all():
+        texts = pc.replace_substring(texts, "\0", "")
     texts = pc.utf8_trim_whitespace(texts)
     if pc.string_is_ascii(texts).false_count:
         texts = pc.utf8_normalize(texts, "NFC")

@@ -10,6 +10,7 @@ from math import inf
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recsys.catalog.shapes import MAX_ID
 from recsys.imports import statuses
 from recsys.imports.charges import is_charge
 from recsys.imports.columns import Columns
@@ -120,6 +121,7 @@ def _apply_statuses(rows: Rows, lines: Lines, sold: pa.Array) -> None:
     void = pc.or_(reversal, pc.and_(sold, pc.equal(lines["quantity"], 0)).fill_null(False))
     voided = pa.table({name: lines[name] for name in ("order", "item", "time", "refunded")})
     voided = voided.filter(pc.and_(void, pa.array(rows.kept))).drop_null()
+    voided = voided.filter(pc.less_equal(pc.utf8_length(voided["order"]), MAX_ID))
     if voided.num_rows:
         reading.voided.add(voided)
         reading.has_unsold = True

@@ -137,12 +137,12 @@ def read_items(columns: Columns, *, opaque: bool = False) -> None:
     for rows in parts_of(columns):
         ids = rows.ids("id")
         rows.require(ids, "id")
-        in_stock = pc.greater(rows.number("stock"), 0)
-        flag = rows.flag("available")
+        in_stock = rows.flag("stock", strict=False)
+        flag, sale_price = rows.flag("available"), rows.number("sale_price")
         values: dict[str, Any] = rows.texts("title", "url", "image") | {
             "id": ids,
             "group": rows.ids("group"),
-            "price": pc.coalesce(*(rows.number(name) for name in ("sale_price", "price"))),
+            "price": pc.coalesce(pc.if_else(pc.greater(sale_price, 0), sale_price, None), rows.number("price")),
             "available": pc.coalesce(pc.and_(flag, in_stock), flag, in_stock),
             "listed": rows.flag("listed"),
             "created": moments(rows.time("created")),

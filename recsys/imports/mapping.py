@@ -65,8 +65,7 @@ def _guess(kind: Kind, header: list[str], known: dict[str, int], values: list[li
 
 def _evident_kind(header: list[str]) -> Kind | None:
     events, items, customers = (table.known_columns(kind, header) for kind in ("events", "items", "customers"))
-    names_an_item = (events.keys() & {"item", "title"} and "item" in events) or "quantity" in events
-    if names_an_item and events.keys() & {"user", "email", "order", "session"}:
+    if events.keys() & {"item", "quantity"} and events.keys() & {"user", "email", "order", "session"}:
         return "events"
     if "id" in items and items.keys() & {"title", "price", "stock", "categories"} and "email" not in customers:
         return None if "time" in events and "created" not in items else "items"
@@ -109,6 +108,9 @@ def _kind_with(fields: set[str], likeliest: Kind) -> Kind:
 def decide(sheet: Sheet, answers: Answers) -> tuple[Format, dict[str, int]]:
     header, values, mapping = sheet.header, first_values(sheet), answers.mapping or {}
     evident = _evident_kind(header)
+    if evident in ("items", "customers") and (at := table.known_columns(evident, header).get("id")) is not None:
+        # A list of items or customers names each once.
+        evident = evident if len(set(values[at])) > 0.7 * len(values[at]) or not values[at] else None
     kind = answers.kind or _kind_with(set(mapping), evident or _likeliest_kind(header, values))
     format, known = table.FORMATS[kind], table.known_columns(kind, header)
     if evident not in (None, kind) and (evident == "events" or format.missing(known)) and not mapping:

@@ -80,6 +80,7 @@ class Reading:
 
     def skip(self, lines: Any, reasons: Any) -> None:
         if len(lines):
+            reasons = pc.replace_substring(reasons, "\0", "")  # PostgreSQL cannot store it.
             self.skipped.append(pa.table([pa.repeat(self._sheet, len(lines)), lines, reasons], schema=SKIPPED))
 
     def skip_line(self, line: int, reason: str) -> None:

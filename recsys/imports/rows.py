@@ -23,8 +23,9 @@ FLAGS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
 
 
 def _flag(text: str) -> bool | None:
-    number = numbers.parse(text.replace(",", "."), ".")
-    return FLAGS.get(key(text)) if number is None or isnan(number) else number > 0
+    """A count is a yes if it is above 0, whatever its decimal mark."""
+    counts = (numbers.parse(text, mark) for mark in numbers.MARKS.values())
+    return next((count > 0 for count in counts if count is not None and not isnan(count)), FLAGS.get(key(text)))
 
 
 def _without_decimals(text: str) -> str:

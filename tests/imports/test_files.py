@@ -97,6 +97,19 @@ def test_each_sheet_of_a_workbook_is_read_as_what_it_is(shop, rival):
     assert "no sheet 'Stok'" in refusal(rival, book, "--sheet", "Stok")
 
 
+def test_an_archive_may_hold_tables_that_are_not_for_reco(shop):
+    files = {"ratings.csv": sample("movielens_ratings.csv"), "movies.csv": "movieId,title,genres\n700101,Tea,Drama\n"}
+    files |= {
+        "tags.csv": "userId,movieId,tag,timestamp\n" + "1,2,slow,1730578500\n" * 3,
+        "links.csv": "movieId,imdbId\n1,2\n",
+    }
+
+    receipt = load(shop, zipped(files))
+
+    assert [sheet["name"] for sheet in receipt["sheets"]] == ["ratings.csv", "movies.csv"]
+    assert "'tags.csv' was left out" in str(receipt["notes"])
+
+
 def test_typed_parquet_keeps_its_numbers_and_times(shop):
     times = pd.to_datetime(["2025-01-02 03:04:05.678"] * 2).tz_localize("Asia/Tokyo")
     frame = pd.DataFrame({"user": [4099900000127.0, None], "item": [1, 2], "time": times, "price": [1.234, 5.0]})

@@ -33,6 +33,13 @@ def test_other_columns_become_attributes_with_one_type_each(shop):
     assert items["42"]["attributes"] == {"devices": []}
 
 
+def test_a_stock_column_says_what_is_sold_out(shop):
+    load(shop, "id,title,stock\nA,Mug,0\nB,Jug,3\nC,Card,\n")
+
+    items = [(item["available"], item["attributes"]) for item in shop.export("items")]
+    assert items == [(False, {"stock": 0}), (True, {"stock": 3}), (True, {})]
+
+
 def test_a_file_with_fewer_columns_leaves_the_other_fields(shop):
     load(shop, "id,title,price,available,colour\nA,Mug,5,no,red\nB,Jug,9,yes,blue\n")
 

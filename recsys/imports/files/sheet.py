@@ -106,4 +106,4 @@ def from_records(name: str, records: Iterable[tuple[int, dict[str, Any] | str]],
             cells = {str(at): table[str(at)] if str(at) in table.column_names else blank for at in wanted}
             yield pa.table(cells | {LINE: table[LINE], FAULT: table[FAULT]})
 
-    return Sheet(name, list(positions), parts, exact)
+    return Sheet(name, [column.replace("\0", "") for column in positions], parts, exact)

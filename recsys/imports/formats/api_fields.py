@@ -34,13 +34,16 @@ def _holds_events(sheet: Sheet, kind: Kind | None) -> bool:
 
 def _holds_items(sheet: Sheet, kind: Kind | None) -> bool:
     names = _names(sheet)
-    if (
-        "title" not in names
-        and "title" in table.known_columns("items", sheet.header)
-        and names - {"description"} == names
-    ):
+    if "title" not in names and "title" in table.known_columns("items", sheet.header):
         return False
     return kind == "items" or bool(names & _ITEMS_ONLY and not names & {"email", "consent", "user", "item"})
+
+
+def _stock_column(header: list[str], fields: dict[str, int]) -> dict[str, int]:
+    """It stays an attribute, and unless the file says what is available, it says that too."""
+    at = table.known_columns("items", header).get("stock")
+    telling = at is not None and "available" not in fields and key(header[at]) not in ("quantity", "qty")
+    return {"stock": at, listings.ATTRIBUTE + header[at]: at} if at is not None and telling else {}
 
 
 def _holds_customers(sheet: Sheet, kind: Kind | None) -> bool:
@@ -65,6 +68,7 @@ FORMATS = (
         "id",
         partial(listings.read_items, opaque=True),
         others_are_attributes=True,
+        more_columns=_stock_column,
         fits=_holds_items,
         exact_in_json=True,
     ),

@@ -12,6 +12,20 @@ from recsys.imports.formats.base import Format, Test
 from recsys.imports.questions import Kind
 from recsys.imports.rows import Rows
 
+_INTERACTIONS = {
+    "user": "USER_ID",
+    "item": "ITEM_ID",
+    "time": "TIMESTAMP",
+    "type": "EVENT_TYPE",
+    "value": "EVENT_VALUE",
+}
+_INTERACTIONS |= {
+    "order": "ORDER_ID",
+    "quantity": "QUANTITY",
+    "price": "PRICE",
+    "rating": "RATING",
+    "session": "SESSION_ID",
+}
 _OWN_NAMES = ("categoryl1", "creationtimestamp")
 
 
@@ -22,16 +36,9 @@ def _refine(rows: Rows, values: lines.Lines) -> None:
         values["rating"] = pc.coalesce(values["rating"], pc.if_else(rated, rows.number("value"), None))
 
 
-def _plain_interactions(sheet: Sheet, kind: Kind | None) -> bool:
-    return table.known_columns("events", sheet.header).keys() <= {
-        "user",
-        "item",
-        "product",
-        "time",
-        "type",
-        "id",
-        "session",
-    }
+def _holds_interactions(sheet: Sheet, kind: Kind | None) -> bool:
+    """In lower case too, unless another column means something that this format would drop."""
+    return "ITEM_ID" in sheet.header or table.known_columns("events", sheet.header).keys() <= {*_INTERACTIONS, "id"}
 
 
 def _without(*names: str) -> Test:
@@ -51,10 +58,10 @@ FORMATS = (
     Format(
         "personalize_interactions",
         "events",
-        {"user": "USER_ID", "item": "ITEM_ID", "time": "TIMESTAMP", "type": "EVENT_TYPE", "value": "EVENT_VALUE"},
+        _INTERACTIONS,
         "user item time",
         partial(lines.read, refine=_refine),
-        fits=_plain_interactions,
+        fits=_holds_interactions,
     ),
     replace(
         _ITEMS,

@@ -16,7 +16,7 @@ _ORDER = {
     "order": "Order Number|Order Number Formatted|Order ID",
     "status": "Order Status|Status",
     "time": "Order Date|Date Created|Date",
-    # A guest has no customer id, so the email is what names a customer on all of their orders.
+    "user": "Customer User ID|Customer ID|Customer User",  # 0 for a guest, whom the email names.
     "email": "Email (Billing)|Billing Email|Billing Email Address|Customer Email|Customer User Email",
     "refunded": "Order Refund Amount|Refunded Total|Refund Total",
     "country": "Country Code (Billing)|Billing Country",
@@ -111,7 +111,7 @@ FORMATS = (
         "events",
         _ORDER
         | _LINE
-        | {"billing": "Email (Billing)|Billing Email|Billing Email Address|First Name (Billing)"}
+        | {"billing": "Email (Billing)|Billing Email|Billing Email Address|First Name (Billing)|Item Cost"}
         # Bare names would mean the order's, not the line's.
         | {"title": "Item Name|Product Name", "total": "Order Line Subtotal|Item Subtotal|Order Line Total|Item Total"},
         "order status time billing item|product|title",

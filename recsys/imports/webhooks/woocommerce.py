@@ -4,7 +4,7 @@ from datetime import datetime
 from html import unescape
 from typing import Any
 
-from recsys.catalog.models import Item
+from recsys.catalog.models import Customer, Item
 from recsys.catalog.records import Record
 from recsys.imports import listings
 from recsys.imports.reading import Reading
@@ -35,6 +35,7 @@ class Order(Payload):
     status: str
     date_created_gmt: str
     date_modified_gmt: datetime | None = None
+    customer_id: PlatformId = 0
     billing: Billing = Billing()
     line_items: list[Line]
     refunds: list[Refund] = []
@@ -68,6 +69,10 @@ class Product(Payload):
 
 def _order(order: Order, reading: Reading) -> None:
     shared = order.billing.model_dump() | {"order": order.number, "status": order.status}
+    # Exports often lack the customer id. Whoever they have named by email keeps that name.
+    by_email = Customer.objects.filter(ref=Customer.USER + (order.billing.email or "").strip().lower()).exists()
+    by_id = Customer.objects.filter(ref=f"{Customer.USER}{order.customer_id}").exists()
+    shared["user"] = order.customer_id if by_id or not by_email else None
     shared |= {"time": f"{order.date_created_gmt}Z", "refunded": round(sum(abs(r.total) for r in order.refunds), 4)}
     lines = (
         {"item": it.sku, "title": it.name, "quantity": it.quantity, "total": it.subtotal} for it in order.line_items
