@@ -42,6 +42,16 @@ class Products:
         tags.sort_indices()
         return tags
 
+    @cached_property
+    def tag_vectors(self) -> sp.csr_array:
+        """`tags` as unit vectors, with rare tags counting more."""
+        tags = self.tags
+        holders = np.bincount(tags.indices, minlength=tags.shape[1])
+        rarity = np.log((tags.shape[0] + 1) / np.maximum(holders, 1))[tags.indices]
+        vectors = sp.csr_array((rarity.astype(np.float32), tags.indices, tags.indptr), tags.shape)
+        vectors.data /= np.repeat(np.sqrt(vectors.power(2).sum(axis=1)), np.diff(tags.indptr))
+        return vectors
+
 
 @dataclass(frozen=True)
 class Dataset:

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from pydantic import Field
 
-from recsys.engine.compiled import Floats, Ints
+from recsys.engine.compiled import Floats, Grid, Ints, serving_kernel
 from recsys.engine.dataset import Dataset
 from recsys.engine.model import Arrays, Config, Events, HalfLife, Memory, MemoryItems, Model
 from recsys.engine.query import Query
@@ -28,26 +28,44 @@ C = TypeVar("C", bound=FactorConfig)
 def busiest(data: Dataset, config: FactorConfig) -> tuple[Ints, sp.csr_array]:
     matrix = data.matrix(config.events, config.half_life_days)
     items = np.sort(top(matrix.sum(axis=0), np.ones(data.n_items, bool), config.most_items))
-    return items, matrix[np.diff(matrix.indptr) > 0][:, items]
+    return items, matrix[:, items]
 
 
 class FactorModel(Model[C]):
-    """Fits "items" and their "vectors". A customer's vector is worked out from their history at each request."""
+    """Fits "items" and their "vectors", and perhaps "outputs" to score by. A customer's vector is worked out from their
+    history at each request."""
 
     why = "Fits your taste"
 
     def __init__(self, config: C, arrays: Arrays, n_items: int) -> None:
         super().__init__(config, arrays, n_items)
         self.items, self.vectors = arrays["items"], arrays["vectors"]
+        self.outputs = arrays["outputs"] if "outputs" in arrays else self.vectors.T
         self.place = np.full(n_items, -1, np.int32)
         self.place[self.items] = np.arange(len(self.items))
 
-    def taste(self, vectors: np.ndarray, weights: Floats) -> np.ndarray:
-        return weights @ vectors
+    def taste(self, items: Ints, weights: Floats) -> Floats:
+        return _weighted_sum(self.vectors, self.place, items, weights)
 
     def score(self, query: Query) -> Floats:
-        items, weights = query.profile(self.config.events, self.config.memory_days, self.config.memory_items)
-        places, scores = self.place[items], self.no_opinion()
-        if (known := places >= 0).any():
-            scores[self.items] = self.vectors @ self.taste(self.vectors[places[known]], weights[known])
-        return scores
+        taste = self.taste(*query.profile(self.config.events, self.config.memory_days, self.config.memory_items))
+        return _scatter(taste @ self.outputs, self.items, self.n_items)
+
+
+@serving_kernel
+def _weighted_sum(vectors: Grid, place: Ints, items: Ints, weights: Floats) -> Floats:
+    total = np.zeros(vectors.shape[1], np.float32)
+    for at in range(len(items)):
+        if place[items[at]] >= 0:
+            vector = vectors[place[items[at]]]
+            for dimension in range(len(total)):
+                total[dimension] += weights[at] * vector[dimension]
+    return total
+
+
+@serving_kernel
+def _scatter(values: Floats, items: Ints, n_items: int) -> Floats:
+    scores = np.zeros(n_items, np.float32)
+    for at in range(len(items)):
+        scores[np.uint32(items[at])] = values[at]
+    return scores

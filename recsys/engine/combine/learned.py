@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Annotated, Any, Final, Self
+from typing import Annotated, Any, Final, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -16,33 +16,38 @@ from recsys.engine.selection import top
 
 _SAMPLED: Final = 60  # Unwanted candidates kept in a lesson, at least.
 _TAGS_AT: Final = features.OWN + features.CUSTOMER + ITEM
-_SIGNALS_AT: Final = _TAGS_AT + features.TAGS
+_BLEND_AT: Final = _TAGS_AT + features.TAGS
+_SIGNALS_AT: Final = _BLEND_AT + 1
 
 
 class LearnedConfig(CombinerConfig):
-    candidates: tuple[Annotated[int, Field(ge=0, le=1000)], ...] = Field(description="How many each model proposes.")
-    weights: tuple[Annotated[float, Field(ge=0)], ...] = Field(description="The blend that learning starts from.")
-    hidden: int = Field(32, ge=1, le=256, description="The size of the network's hidden layer.")
+    weights: tuple[Annotated[float, Field(ge=0)], ...] = Field(description="The blend that chooses the candidates.")
+    candidates: int = Field(150, ge=10, le=2000, description="How many items the network orders.")
 
     @model_validator(mode="after")
-    def _one_entry_a_part(self) -> Self:
-        if not len(self.candidates) == len(self.weights) == len(self.of):
-            raise ValueError("candidates and weights must each have one entry for each part in `of`")
+    def _one_weight_a_part(self) -> Self:
+        if len(self.weights) != len(self.of):
+            raise ValueError("weights must have one entry for each part in `of`")
         return self
 
 
+class _Opinions(NamedTuple):
+    blend: Floats
+    scores: list[Floats]  # By model.
+    bests: list[float]  # Each model's highest score among the allowed items.
+
+
 class Learned(Combiner[LearnedConfig]):
-    """The models propose candidates, and a network orders them by the models' scores and what is known of the
-    item and the customer. An item's score is its share of the candidates' combined odds."""
+    """A weighted blend of the models chooses candidates. A network orders them by the models' scores and by what is
+    known of the item and the customer. An item's score is its share of the candidates' combined odds."""
 
     config_type = LearnedConfig
 
     def __init__(self, config: LearnedConfig, parts: Sequence[Part], arrays: Arrays) -> None:
-        super().__init__(config, parts, network.untrained(_blend(config)) | arrays)
+        super().__init__(config, parts, network.untrained(_start(config)) | arrays)
         leaves = [part for part in parts if isinstance(part, Leaf)]
-        self.models = [leaf.model for leaf in leaves]
-        self.numbers = np.array([leaf.number for leaf in leaves], np.int32)
-        self.weights = np.array(config.weights, np.float32)[:, None] + np.float32(1e-3)
+        self.models = [(leaf.model, float(weight)) for leaf, weight in zip(leaves, config.weights, strict=True)]
+        self.numbers, self.weights = np.array([leaf.number for leaf in leaves], np.int32), np.float32(config.weights)
         self.tags = arrays["tag_bounds"], arrays["tags"], arrays["tag_shares"]
 
     @classmethod
@@ -58,31 +63,35 @@ class Learned(Combiner[LearnedConfig]):
 
     @staticmethod
     def train(lessons: Sequence[network.Lesson], config: Any) -> Arrays:
-        return network.train(lessons, _blend(config), config.hidden)
+        return network.train(lessons, _start(config))
 
-    def _propose(self, query: Query, allowed: Bools) -> tuple[Ints, list[tuple[Floats, Ints]]]:
-        opinions = []
-        for model, count in zip(self.models, self.config.candidates, strict=True):
-            scores = model.score(query)
-            opinions.append((scores, top(scores, allowed, count or 1)))
-        return _united(np.concatenate([proposed for _, proposed in opinions]), len(allowed)), opinions
+    def _consult(self, query: Query, allowed: Bools) -> _Opinions:
+        opinions = _Opinions(np.zeros(len(allowed), np.float32), [], [])
+        for model, weight in self.models:
+            opinions.scores.append(scores := model.score(query))
+            opinions.bests.append(_add_scaled(opinions.blend, scores, allowed, weight))
+        return opinions
 
-    def _describe(self, query: Query, items: Ints, opinions: list[tuple[Floats, Ints]]) -> Grid:
-        grid = np.empty((_SIGNALS_AT + 2 * len(opinions), len(items)), np.float32)
-        features.history_features(*query.history[:4], query.now, items, self.arrays["items"], grid[:_TAGS_AT])
+    def _describe(self, query: Query, items: Ints, opinions: _Opinions) -> Grid:
+        grid = np.empty((_SIGNALS_AT + 2 * len(self.models), len(items)), np.float32)
+        item, kind, time, quantity, _ = query.history
+        features.history_features(item, kind, time, quantity, query.now, items, self.arrays["items"], grid)
         lasting, lately = query.profile("all", 120, 200), query.profile("all", 14, 50)
-        features.tag_features(*self.tags, *lasting, *lately, items, grid[_TAGS_AT:_SIGNALS_AT])
-        for at, (scores, proposed) in enumerate(opinions):
-            _signal_features(scores, proposed, items, grid, _SIGNALS_AT + 2 * at)
+        features.tag_features(*self.tags, *lasting, *lately, items, grid[_TAGS_AT:_BLEND_AT])
+        _blend_feature(opinions.blend, items, grid)
+        for at, (scores, best) in enumerate(zip(opinions.scores, opinions.bests, strict=True)):
+            _signal_features(scores, best, items, grid, _SIGNALS_AT + 2 * at)
         return grid
 
     def lesson(self, query: Query, allowed: Bools, wanted: Ints, random: np.random.Generator) -> network.Lesson | None:
         query = query.anchors_as_history()
         if not len(query.history.item):
             return None
-        items, opinions = self._propose(query, allowed)
-        is_wanted = (items[:, None] == wanted).any(axis=1)
-        found, others = items[is_wanted], items[~is_wanted]
+        opinions = self._consult(query, allowed)
+        items = top(opinions.blend, allowed, self.config.candidates)
+        is_wanted = np.zeros(len(allowed), bool)
+        is_wanted[wanted] = True
+        found, others = items[is_wanted[items]], items[~is_wanted[items]]
         if not len(found) or not len(others):
             return None
         sampled = random.permutation(others)[: max(_SAMPLED, 2 * len(found))]
@@ -93,52 +102,71 @@ class Learned(Combiner[LearnedConfig]):
         query = query.anchors_as_history()
         if not len(query.history.item):
             return NOTHING
-        items, opinions = self._propose(query, allowed)
+        opinions = self._consult(query, allowed)
+        items = top(opinions.blend, allowed, self.config.candidates)
         if not len(items):
             return NOTHING
         grid = self._describe(query, items, opinions)
-        best, shares = _shares(network.scores(self.arrays, grid), count)
-        # Credit goes to the model that rates the item highest, against its own best.
-        credit = (np.exp2(grid[_SIGNALS_AT::2, best]) - 1) * self.weights
-        return Ranking(items[best], shares, self.numbers[credit.argmax(axis=0)])
+        return Ranking(*_choose(network.scores(self.arrays, grid), count, items, grid, self.weights, self.numbers))
 
 
-def _blend(config: LearnedConfig) -> Floats:
-    blend = np.zeros(_SIGNALS_AT + 2 * len(config.of), np.float32)
-    blend[_SIGNALS_AT::2] = config.weights
-    return blend
-
-
-@serving_kernel
-def _united(items: Ints, n_items: int) -> Ints:
-    seen, united, count = np.zeros(n_items, np.bool_), np.empty(len(items), np.int32), 0
-    for item in items:
-        united[count] = item
-        count += not seen[item]
-        seen[item] = True
-    return united[:count]
+def _start(config: LearnedConfig) -> Floats:
+    """The untaught network orders by the blend."""
+    start = np.zeros(_SIGNALS_AT + 2 * len(config.of), np.float32)
+    start[_BLEND_AT] = 0.8
+    return start
 
 
 @serving_kernel
-def _signal_features(scores: Floats, proposed: Ints, items: Ints, grid: Grid, row: int) -> None:
-    """A model's score against its best for this customer, and how high that best is."""
-    best = scores[proposed[0]] if len(proposed) else np.float32(np.inf)
+def _add_scaled(blend: Floats, scores: Floats, allowed: Bools, weight: float) -> float:
+    """Adds the positive scores, scaled so that the best allowed one is `weight`, and returns that best."""
+    bits, flags = scores.view(np.int32), allowed.view(np.uint8)
+    highest = np.zeros(1, np.int32)
+    most = np.int32(0)
+    for at in range(len(bits)):
+        most = max(most, np.int32(bits[at] * flags[at]))
+    highest[0] = most
+    best = highest.view(np.float32)[0]
+    if best < 1e-30:
+        return 0.0
+    factor = np.float32(weight) / best
+    for at in range(len(scores)):
+        blend[at] += factor * (scores[at] if scores[at] > 0 else np.float32(0))
+    return best
+
+
+@serving_kernel
+def _blend_feature(blend: Floats, items: Ints, grid: Grid) -> None:
     for at in range(len(items)):
-        grid[row, at] = max(16 * (scores[items[at]] / best), -16)
-        grid[row + 1, at] = 1000 * best if len(proposed) else 0
+        grid[_BLEND_AT, at] = 50 * blend[items[at]]
+    features.compress(grid[_BLEND_AT:_SIGNALS_AT])
+
+
+@serving_kernel
+def _signal_features(scores: Floats, best: float, items: Ints, grid: Grid, row: int) -> None:
+    """A model's score against its best for this customer, and how high that best is."""
+    factor = np.float32(16 / best if best else 0)
+    for at in range(len(items)):
+        grid[row, at] = max(factor * scores[items[at]], np.float32(-16))
+        grid[row + 1, at] = 1000 * best
     features.compress(grid[row : row + 2])
 
 
 @serving_kernel
-def _shares(logits: Floats, count: int) -> tuple[Ints, Floats]:
-    odds, highest, total = np.empty(len(logits), np.float32), -np.inf, 0.0
+def _choose(logits: Floats, count: int, items: Ints, grid: Grid, weights: Floats, numbers: Ints) -> tuple[Ints, Floats, Ints]:
+    """The best candidates, their shares, and the model that adds most to each one's blend."""
+    odds, highest, total = np.empty(len(logits), np.float32), logits[0], np.float32(0)
     for logit in logits:
-        highest = max(highest, float(logit))
+        highest = logit if logit > highest else highest
     for at in range(len(logits)):
-        odds[at] = np.exp(max(logits[at] - highest, -60))
+        odds[at] = np.exp(max(logits[at] - highest, np.float32(-60)))
         total += odds[at]
     best = top(odds, np.ones(len(odds), np.bool_), count)
-    shares = np.empty(len(best), np.float32)
+    chosen, shares, sources = np.empty(len(best), np.int32), np.empty(len(best), np.float32), np.empty(len(best), np.int32)
     for at in range(len(best)):
-        shares[at] = odds[best[at]] / total
-    return best, shares
+        chosen[at], shares[at], most = items[best[at]], odds[best[at]] / total, -np.inf
+        for model in range(len(weights)):
+            added = weights[model] * (np.exp2(grid[_SIGNALS_AT + 2 * model, best[at]]) - 1)
+            if added > most:
+                sources[at], most = numbers[model], added
+    return chosen, shares, sources

@@ -3,7 +3,7 @@ import scipy.sparse as sp
 from pydantic import Field
 from threadpoolctl import threadpool_limits
 
-from recsys.engine.compiled import Floats, thread_count
+from recsys.engine.compiled import Floats, Ints, thread_count
 from recsys.engine.dataset import Dataset
 from recsys.engine.factors import FactorConfig, FactorModel, busiest
 from recsys.engine.model import Arrays
@@ -32,13 +32,14 @@ class Als(FactorModel[AlsConfig]):
                 model = AlternatingLeastSquares(
                     config.factors, config.ridge, iterations=config.rounds, random_state=0, num_threads=thread_count()
                 )
-                model.fit(sp.csr_matrix(matrix), show_progress=False)
+                model.fit(sp.csr_matrix(matrix[np.diff(matrix.indptr) > 0]), show_progress=False)
             vectors = model.item_factors
         ridge = config.ridge * np.eye(config.factors, dtype=np.float32)
         return {"items": items, "vectors": vectors, "gram": vectors.T @ vectors + ridge}
 
-    def taste(self, vectors: np.ndarray, weights: Floats) -> np.ndarray:
-        confidence = _confidence(weights, self.config)
+    def taste(self, items: Ints, weights: Floats) -> Floats:
+        known = self.place[items] >= 0
+        vectors, confidence = self.vectors[self.place[items[known]]], _confidence(weights[known], self.config)
         return np.linalg.solve(self.arrays["gram"] + vectors.T * (confidence - 1) @ vectors, confidence @ vectors)
 
 

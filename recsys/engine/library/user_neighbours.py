@@ -5,7 +5,7 @@ from pydantic import Field
 from recsys.engine import similarity
 from recsys.engine.compiled import Floats
 from recsys.engine.dataset import Dataset
-from recsys.engine.model import Arrays, Config, Events, HalfLife, Memory, MemoryItems, Model, Neighbours, nest, unnest
+from recsys.engine.model import Arrays, Config, Events, HalfLife, Memory, MemoryItems, Model, Neighbours, VoteHalfLife, nest, unnest
 from recsys.engine.query import Query
 from recsys.engine.selection import top
 from recsys.engine.table import Table
@@ -16,7 +16,7 @@ class UserNeighboursConfig(Config):
     events: Events = "purchases"
     neighbours: Neighbours = 50
     half_life_days: HalfLife = None
-    vote_half_life_days: HalfLife = None
+    vote_half_life_days: VoteHalfLife = None
     memory_days: Memory = None
     memory_items: MemoryItems = 200
     rarity: float = Field(0, ge=0, le=3, description="How much more a rare item in common counts than a common one.")

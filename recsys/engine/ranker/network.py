@@ -11,10 +11,11 @@ import numpy as np
 from recsys.engine.compiled import Floats, Grid
 from recsys.engine.model import Arrays
 
-_BATCH: Final = 32  # Lessons.
+_BATCH: Final = 16  # Lessons.
 _RATE: Final = 3e-3
 _DECAY: Final = 5e-3
-_EPOCHS: Final = 4
+_HIDDEN: Final = 48
+_MOST_EPOCHS: Final = 8
 _LEAST_LESSONS: Final = 30
 
 
@@ -40,18 +41,19 @@ def untrained(blend: Floats) -> Arrays:
     return {"first": blend[None].copy(), "bias": np.zeros((1, 1), np.float32), "second": np.ones(1, np.float32)}
 
 
-def train(lessons: Sequence[Lesson], blend: Floats, hidden: int) -> Arrays:
+def train(lessons: Sequence[Lesson], blend: Floats) -> Arrays:
     if len(lessons) < _LEAST_LESSONS:
         return untrained(blend)
     random = np.random.default_rng(0)
     batches = _Batches([lessons[at] for at in random.permutation(len(lessons))], blend)
-    n_features = len(blend)
+    n_features, hidden = len(blend), _HIDDEN
+    epochs = int(np.clip(len(lessons) // 300, 3, _MOST_EPOCHS))  # Few lessons are soon learned by heart.
     first = np.zeros((n_features, hidden + 1), np.float32)
     first[:, :-1] = random.standard_normal((n_features, hidden)) / np.sqrt(n_features)
     bias, second = np.zeros(hidden + 1, np.float32), np.zeros(hidden + 1, np.float32)
     second[-1] = 1
-    adam = _Adam([first, bias, second[:-1]], _EPOCHS * len(batches.starts))
-    for _ in range(_EPOCHS):
+    adam = _Adam([first, bias, second[:-1]], epochs * len(batches.starts))
+    for _ in range(epochs):
         for start in random.permutation(batches.starts).tolist():
             rows = batches.rows_of(start)
             active = rows @ first
