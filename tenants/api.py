@@ -1,13 +1,13 @@
 """The base of every API view: authenticate, open the tenant's scope, validate."""
 
+from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import cache
-from typing import Any
+from typing import Any, Final
 
-from django.http import HttpRequest, HttpResponse, QueryDict
+from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from pydantic import BaseModel
-from pydantic_core import from_json
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.request import Request
 from rest_framework.views import APIView
@@ -16,34 +16,39 @@ from tenants import keys
 from tenants.errors import Refused
 from tenants.models import Key, Tenant
 from tenants.scope import tenant_scope
-from tenants.shapes import S, validate
+from tenants.shapes import S, read_json, validate
+
+# A preflight carries no key, so it cannot be judged. The call that follows it is.
+_PREFLIGHT: Final = {
+    "Access-Control-Allow-Origin": "*",
+    "Access-Control-Allow-Headers": "Authorization, Content-Type",
+    "Access-Control-Max-Age": "86400",
+}
 
 
 class KeyAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[None, Key]:
-        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
-            raise Refused("no_key", "Send your key in the header 'Authorization: Bearer KEY'.", status=401)
-        key = keys.find(token.strip())
-        if key is None:
-            raise Refused("bad_key", "This key is unknown or has been revoked.", status=401)
-        return None, key
+        return None, keys.authenticate(request.headers.get("Authorization", ""))
 
 
 class TenantAPIView(APIView):
     authentication_classes = [KeyAuthentication]
+    takes_public_key = False
     key: Key
     tenant: Tenant
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        if self.takes_public_key and request.method == "OPTIONS":
+            return HttpResponse(status=204, headers=_PREFLIGHT)
         with ExitStack() as self._scope:
             return super().dispatch(request, *args, **kwargs)
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         assert isinstance(request.auth, Key)
         self.key, self.tenant = request.auth, request.auth.tenant
-        if self.key.kind != Key.Kind.SECRET:
+        if self.key.kind != Key.Kind.SECRET and not self.takes_public_key:
             raise Refused("secret_key_needed", "This call needs a secret key, not the public one.", status=403)
+        self.headers.update(keys.admit(self.key, request.headers.get("Origin")))
         self._scope.enter_context(tenant_scope(self.tenant.pk))
 
     @property
@@ -55,21 +60,18 @@ class TenantAPIView(APIView):
         if self.request.query_params:
             name = next(iter(self.request.query_params))
             raise Refused("invalid", f"{name!r} is in the query string, but this call reads its body.", field=name)
-        return validate(shape, _json(self.request.body or b"{}", "The body"))
+        return read_body(shape, self.request.body)
 
     def query(self, shape: type[S]) -> S:
-        return validate(shape, read_query(shape, self.request.query_params))
+        return read_query(shape, self.request.query_params.lists())
 
 
 def reply(output: BaseModel, status: int = 200) -> HttpResponse:
     return HttpResponse(output.model_dump_json(), content_type="application/json", status=status)
 
 
-def _json(text: bytes | str, what: str, field: str | None = None) -> Any:
-    try:
-        return from_json(text, allow_inf_nan=False)  # Refuses nesting deeper than 200.
-    except ValueError as error:
-        raise Refused("invalid_json", f"{what} is not valid JSON: {error}.", field=field) from None
+def read_body(shape: type[S], body: bytes) -> S:
+    return validate(shape, read_json(body or b"{}", "The body"))
 
 
 @cache
@@ -78,11 +80,11 @@ def json_types(shape: type[BaseModel]) -> dict[str, str | None]:
     return {name: field.get("anyOf", [field])[0].get("type") for name, field in fields.items()}
 
 
-def read_query(shape: type[BaseModel], query: QueryDict) -> dict[str, Any]:
+def read_query(shape: type[S], query: Iterable[tuple[str, list[str]]]) -> S:
     """A list is a repeated parameter, since ids may hold commas. An object is JSON, or `name.key=value` pairs."""
     types = json_types(shape)
     data: dict[str, Any] = {}
-    for name, values in query.lists():
+    for name, values in query:
         parent, _, child = name.partition(".")
         if types.get(name) == "array":
             data[name] = values
@@ -90,8 +92,8 @@ def read_query(shape: type[BaseModel], query: QueryDict) -> dict[str, Any]:
             raise Refused("invalid", f"{name!r} may be given only once.", field=name)
         elif types.get(parent) != "object":
             data[name] = values[0]
-        elif isinstance(pairs := {child: values[0]} if child else _json(values[0], repr(name), name), dict):
+        elif isinstance(pairs := {child: values[0]} if child else read_json(values[0], repr(name), name), dict):
             data.setdefault(parent, {}).update(pairs)
         else:
             raise Refused("invalid", f"{name!r} must be a JSON object.", field=name)
-    return data
+    return validate(shape, data)

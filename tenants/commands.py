@@ -1,13 +1,14 @@
 from argparse import Namespace
+from typing import Any
 
-from tenants import keys, services
+from tenants import keys, services, tokens
 from tenants.audit import COMMAND_LINE
 from tenants.models import AuditEntry, Key, Member, Tenant
 from tenants.shapes import validate
 from tenants.terminal import Commands, add_command, add_group, add_tenant_command, say, show, show_rows
 
 
-def _settings(arguments: Namespace) -> dict[str, str | None]:
+def _settings(arguments: Namespace) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in services.TenantSettings.model_fields}
 
 
@@ -21,7 +22,7 @@ def create_tenant(arguments: Namespace) -> None:
 
 
 def edit_tenant(arguments: Namespace) -> None:
-    """Change a tenant's name, time zone or currency."""
+    """Change a tenant's settings."""
     services.update_tenant(validate(services.TenantSettings, _settings(arguments)), actor=COMMAND_LINE)
 
 
@@ -44,6 +45,11 @@ def list_keys(arguments: Namespace) -> None:
 def revoke_key(arguments: Namespace) -> None:
     """Revoke a key."""
     say(f"Revoked {keys.revoke(arguments.id, actor=COMMAND_LINE).hint}.")
+
+
+def signing_secret(arguments: Namespace) -> None:
+    """Print the secret with which the shop's server signs customer tokens."""
+    print(tokens.signing_secret(tokens.rotate(actor=COMMAND_LINE) if arguments.rotate else arguments.tenant))
 
 
 def set_member(arguments: Namespace) -> None:
@@ -76,6 +82,9 @@ def register(commands: Commands) -> None:
         parser.add_argument("--name")
         parser.add_argument("--time-zone", help="such as Europe/London; UTC at first")
         parser.add_argument("--currency", help="such as GBP; USD at first")
+        parser.add_argument("--origins", nargs="*", metavar="URL", help="the sites that may use a public key")
+        parser.add_argument("--public-attributes", nargs="*", metavar="NAME", help="what a public key may read")
+        parser.add_argument("--scorecard-days", type=int, help="how long scorecards stay in the log; 90 at first")
     add_command(tenant, "list", list_tenants, offers_json=True)
 
     key = add_group(commands, "key", "Create, list and revoke API keys.")
@@ -84,6 +93,8 @@ def register(commands: Commands) -> None:
     create.add_argument("--name", default="")
     add_tenant_command(key, "list", list_keys, offers_json=True)
     add_tenant_command(key, "revoke", revoke_key).add_argument("id", type=int, help="from `reco key list`")
+    secret = add_tenant_command(key, "signing-secret", signing_secret)
+    secret.add_argument("--rotate", action="store_true", help="replace it, which ends every token")
 
     member = add_group(commands, "member", "Give people access to the console.")
     add = add_tenant_command(member, "add", set_member, offers_json=True)

@@ -10,6 +10,12 @@ class Refused(Exception):
         self.code, self.message, self.field, self.status = code, message, field, status
 
 
+class TooMany(Refused):
+    def __init__(self, message: str, retry_seconds: int) -> None:
+        super().__init__("too_many", f"{message} Try again in {retry_seconds} s.", status=429)
+        self.retry_seconds = retry_seconds
+
+
 class NotFound(Refused):
     """Another tenant's object gets this same answer."""
 

@@ -3,16 +3,19 @@
 import hashlib
 import re
 import secrets
+from typing import Final
 
 from django.db import transaction
 from django.utils import timezone
 
-from tenants import audit
-from tenants.errors import NotFound
+from tenants import audit, memory
+from tenants.errors import NotFound, Refused
 from tenants.models import Key
 from tenants.scope import current_tenant_id, tenant_scope
 
 _SHAPE = re.compile(r"reco_[sp]k_([0-9]{1,15})_[0-9a-f]{64}")
+REMEMBERED_SECONDS: Final = 0.5
+_recent: dict[str, tuple[Key, memory.Lease]] = {}
 
 
 def _digest(token: str) -> str:
@@ -42,9 +45,30 @@ def revoke(key_id: int, *, actor: str) -> Key:
     return key
 
 
-def find(token: str) -> Key | None:
-    shape = _SHAPE.fullmatch(token)
-    if shape is None:
-        return None
-    with tenant_scope(int(shape[1])):
-        return Key.objects.select_related("tenant").filter(digest=_digest(token), revoked=None).first()
+def authenticate(header: str, *, from_memory: bool = False) -> Key:
+    """From an Authorization header. `from_memory` accepts a key that was good a moment ago."""
+    if from_memory and (known := _recent.get(header)) and known[1].holds():
+        return known[0]
+    scheme, _, token = header.partition(" ")
+    if scheme.lower() != "bearer":
+        raise Refused("no_key", "Send your key in the header 'Authorization: Bearer KEY'.", status=401)
+    if shape := _SHAPE.fullmatch(token := token.strip()):
+        with tenant_scope(int(shape[1])):
+            lease = memory.Lease(REMEMBERED_SECONDS)
+            key = Key.objects.select_related("tenant").filter(digest=_digest(token), revoked=None).first()
+        if key:
+            if len(_recent) > 10_000:
+                _recent.clear()
+            _recent[header] = key, lease
+            return key
+    raise Refused("bad_key", "This key is unknown or has been revoked.", status=401)
+
+
+def admit(key: Key, origin: str | None) -> list[tuple[str, str]]:
+    """The headers that let a page read the answer. Origins keep other sites from a public key, not other programs."""
+    if origin is None or key.kind == Key.Kind.SECRET:
+        return []
+    if origin not in key.tenant.origins:
+        message = f"Pages of {origin[:300]} may not use this key. Add that address to the tenant's origins."
+        raise Refused("origin_not_allowed", message, status=403)
+    return [("Access-Control-Allow-Origin", origin), ("Vary", "Origin")]

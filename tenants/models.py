@@ -1,3 +1,4 @@
+import secrets
 from typing import Any, ClassVar
 
 from django.conf import settings
@@ -8,12 +9,20 @@ from django.utils import timezone
 from tenants.scope import TenantModel
 
 
+def new_salt() -> str:
+    return secrets.token_hex(16)
+
+
 class Tenant(models.Model):
     slug = models.SlugField(unique=True)
     name = models.CharField(max_length=200)
     time_zone = models.CharField(max_length=64, default="UTC")
     currency = models.CharField(max_length=3, default="USD")
     generated = models.BooleanField(default=False)  # Its data is invented, and every page says so.
+    origins = models.JSONField(default=list)  # The sites whose pages may use a public key.
+    public_attributes = models.JSONField(default=list)  # The item attributes that a public key may read.
+    scorecard_days = models.PositiveIntegerField(default=90)  # How long scorecards stay in the log.
+    signing_salt = models.CharField(max_length=64, default=new_salt)  # See `tokens`.
     created = models.DateTimeField(default=timezone.now)
 
 

@@ -10,7 +10,7 @@ from django.views import defaults
 from pydantic import Field
 from rest_framework.exceptions import APIException
 
-from tenants.errors import NotFound, Refused
+from tenants.errors import NotFound, Refused, TooMany
 from tenants.shapes import Output
 
 CONTENT_TYPE = "application/problem+json"
@@ -31,6 +31,8 @@ def respond(refusal: Refused) -> HttpResponse:
         title=HTTPStatus(status).phrase, status=status, code=refusal.code, detail=refusal.message, field=refusal.field
     )
     headers = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else {}
+    if isinstance(refusal, TooMany):
+        headers["Retry-After"] = str(refusal.retry_seconds)
     return JsonResponse(
         problem.model_dump(exclude_none=True), status=status, content_type=CONTENT_TYPE, headers=headers
     )

@@ -1,7 +1,9 @@
 """Tenants and their members."""
 
+import re
 import secrets
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 from zoneinfo import available_timezones
 
 from django.core.exceptions import ValidationError
@@ -14,6 +16,8 @@ from tenants.errors import NotFound, Refused
 from tenants.models import Key, Member, Tenant, User
 from tenants.scope import current_tenant_id, tenant_scope
 from tenants.shapes import STORABLE, Input, validate
+
+_PORTS = {"http": 80, "https": 443}
 
 
 def _slug(text: str) -> str:
@@ -28,6 +32,16 @@ def _time_zone(name: str) -> str:
     return name
 
 
+def _origin(text: str) -> str:
+    """As a browser writes it. A bare host means https, and a path is dropped."""
+    text = text.strip().lower()
+    address = urlsplit(text if "://" in text else f"https://{text}")
+    host = (address.hostname or "").encode("idna").decode()
+    if address.scheme not in _PORTS or not re.fullmatch(r"[a-z0-9._-]+", host):
+        raise ValueError(f"{text!r} is not a site's address; list each one, as https://shop.example")
+    return f"{address.scheme}://{host}" + ("" if address.port in (None, _PORTS[address.scheme]) else f":{address.port}")
+
+
 Slug = Annotated[str, Field(min_length=1, max_length=50), AfterValidator(_slug)]
 
 
@@ -37,6 +51,13 @@ class TenantSettings(Input):
         None, description="Times without an offset are read in this zone."
     )
     currency: Annotated[str, StringConstraints(pattern="^[A-Za-z]{3}$", to_upper=True)] | None = None
+    origins: list[Annotated[str, Field(max_length=300), AfterValidator(_origin)]] | None = Field(
+        None, max_length=100, description="The sites whose pages may use a public key, as https://shop.example."
+    )
+    public_attributes: list[Annotated[str, Field(min_length=1, max_length=100), STORABLE]] | None = Field(
+        None, max_length=200, description="The item attributes that a public key may read and filter by."
+    )
+    scorecard_days: int | None = Field(None, ge=1, le=3650, description="How long scorecards stay in the log.")
 
 
 class NewTenant(TenantSettings):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, from_json
 
 from tenants.errors import Refused, did_you_mean
 
@@ -41,6 +41,13 @@ def explain(shape: type[BaseModel], error: ValidationError) -> tuple[str, str]:
         return field, f"{field or 'The input'} must be a JSON object."
     message = fault["msg"].removeprefix("Value error, ")
     return field, f"{field}: {message}." if field else f"{message}."
+
+
+def read_json(text: bytes | str, what: str, field: str | None = None) -> Any:
+    try:
+        return from_json(text, allow_inf_nan=False)  # Refuses nesting deeper than 200.
+    except ValueError as error:
+        raise Refused("invalid_json", f"{what} is not valid JSON: {error}.", field=field) from None
 
 
 def validate(shape: type[S], data: Mapping[str, Any]) -> S:

@@ -7,7 +7,7 @@ from drf_spectacular.utils import extend_schema
 from pydantic import Field
 from rest_framework.request import Request
 
-from tenants import keys, services
+from tenants import keys, services, tokens
 from tenants.api import TenantAPIView, reply
 from tenants.models import AuditEntry, Key
 from tenants.openapi import query_parameters
@@ -19,6 +19,9 @@ class TenantInfo(Output):
     name: str
     time_zone: str
     currency: str
+    origins: list[str]
+    public_attributes: list[str]
+    scorecard_days: int
     generated: bool = Field(description="True for the demo shop, whose data is invented.")
 
 
@@ -44,6 +47,10 @@ class KeyList(Output):
     keys: list[KeyInfo]
 
 
+class SigningSecret(Output):
+    secret: str = Field(description="Signs customer tokens. Keep it on the shop's server.")
+
+
 class AuditQuery(Input):
     before: int | None = Field(None, ge=0, lt=2**63, description="Only entries with a lower id: the next page.")
     limit: int = Field(100, ge=1, le=1000)
@@ -66,7 +73,7 @@ class TenantView(TenantAPIView):
     def get(self, request: Request) -> HttpResponse:
         return reply(TenantInfo.model_validate(self.tenant))
 
-    @extend_schema(summary="Change name, time zone or currency", request=services.TenantSettings, responses=TenantInfo)
+    @extend_schema(summary="Change the tenant's settings", request=services.TenantSettings, responses=TenantInfo)
     def patch(self, request: Request) -> HttpResponse:
         tenant = services.update_tenant(self.body(services.TenantSettings), actor=self.actor)
         return reply(TenantInfo.model_validate(tenant))
@@ -90,6 +97,16 @@ class KeyView(TenantAPIView):
         return reply(KeyInfo.model_validate(keys.revoke(key_id, actor=self.actor)))
 
 
+class SigningSecretView(TenantAPIView):
+    @extend_schema(summary="The secret that signs customer tokens", responses=SigningSecret)
+    def get(self, request: Request) -> HttpResponse:
+        return reply(SigningSecret(secret=tokens.signing_secret(self.tenant)))
+
+    @extend_schema(summary="Replace the signing secret, which ends every token", request=None, responses=SigningSecret)
+    def post(self, request: Request) -> HttpResponse:
+        return reply(SigningSecret(secret=tokens.signing_secret(tokens.rotate(actor=self.actor))))
+
+
 class AuditView(TenantAPIView):
     @extend_schema(summary="The audit log, newest first", parameters=query_parameters(AuditQuery), responses=AuditLog)
     def get(self, request: Request) -> HttpResponse:
@@ -104,5 +121,6 @@ urlpatterns = [
     path("tenant", TenantView.as_view()),
     path("keys", KeysView.as_view()),
     path("keys/<int:key_id>", KeyView.as_view()),
+    path("signing-secret", SigningSecretView.as_view()),
     path("audit", AuditView.as_view()),
 ]

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis
 
-from recsys.serving import live
+from tenants import memory
 from tests.instances import Instance
 from tests.shops import Shop
 
@@ -19,8 +19,7 @@ hypothesis.load_profile("seeded")
 def rival(db, settings):
     """A second tenant, present in every test that has a first."""
     shutil.rmtree(settings.RECO_HOME / "tenants", ignore_errors=True)  # SQLite reuses ids after a rollback.
-    live.shelves.slots.clear()
-    live.editions.slots.clear()
+    memory.forget_all()
     return Shop("rival")
 
 

@@ -9,6 +9,7 @@ from django.db import transaction
 from django.dispatch import Signal
 
 from recsys.catalog.models import CatalogState
+from tenants import memory
 
 # Sent inside the transaction of an import that changed something.
 imported = Signal()
@@ -47,6 +48,7 @@ def writing(*, import_id: int | None = None, from_browser: bool = False) -> Iter
                 items_revision=write.revision if write.items_changed else state.items_revision,
                 rewrite_revision=write.revision if write.rewrote else state.rewrite_revision,
             )
+            memory.note_change()
             if import_id is not None:
                 imported.send(Write)
 

@@ -8,7 +8,7 @@ from recsys.recommenders import builds, schedules
 from recsys.recommenders.models import Build, Recommender
 from tenants.audit import COMMAND_LINE
 from tenants.errors import Refused
-from tenants.shapes import validate
+from tenants.shapes import read_json, validate
 from tenants.terminal import Commands, add_command, add_group, add_tenant_command, pairs, say, show, show_rows
 
 
@@ -47,6 +47,7 @@ def _change(arguments: Namespace) -> dict[str, Any]:
         "template": arguments.template,
         "template_version": arguments.template_version,
         "settings": settings,
+        "rules": read_json(arguments.rules, "--rules", "rules") if arguments.rules else None,
     }
 
 
@@ -171,6 +172,7 @@ def register(commands: Commands) -> None:
         parsers[name].add_argument("--template-version", type=int, help="the newest if omitted")
         parsers[name].add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting")
         parsers[name].add_argument("--filter", help="holds for every scorecard")
+        parsers[name].add_argument("--rules", metavar="JSON", help="a list, which replaces them all")
         parsers[name].add_argument("--schedule", help=schedules.HELP)
     parsers["restore"].add_argument("version", type=int)
     parsers["build"].add_argument("--force", action="store_true", help="even if nothing has changed")

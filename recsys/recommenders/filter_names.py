@@ -13,11 +13,11 @@ SALES_RANK: Final = "sales_rank"  # 1 for the top seller. It comes from the live
 
 
 @contextmanager
-def refusing() -> Iterator[None]:
+def refusing(field: str = "filter") -> Iterator[None]:
     try:
         yield
     except FilterError as error:
-        raise Refused("invalid_filter", str(error), field="filter") from None
+        raise Refused("invalid_filter", str(error), field=field) from None
 
 
 def verify(rule: Filter, shelf: Shelf, trusted: Collection[str] = ()) -> list[str]:
@@ -42,4 +42,6 @@ def verify(rule: Filter, shelf: Shelf, trusted: Collection[str] = ()) -> list[st
                 raise FilterError(f"No item has an attribute {name.name!r}.{did_you_mean(name.name, shelf.names)}")
         if known:
             found.append(str(name))
+    if shelf.records and all(name.scope is None and name.name in shelf.names for name in rule.names):
+        rule.matches(shelf.column, {})  # Refuses a test that cannot be made, such as price < "cheap".
     return found

@@ -39,7 +39,8 @@ class Version(TenantModel):
     template = models.ForeignKey(TemplateVersion, models.PROTECT, related_name="+")
     settings = models.JSONField(default=dict)  # Only those that the client chose.
     filter = models.TextField(blank=True)
-    # The filter's names that were found when it was saved. It keeps working if they later vanish from the data.
+    rules = models.JSONField(default=list)  # See `rules.Rule`.
+    # The names in its filter and rules that were found when it was saved. They may later vanish from the data.
     verified_names = models.JSONField(default=list)
     schedule = models.CharField(max_length=20)
     recipe = models.CharField(max_length=64)  # A digest of all that a build depends on.

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from typing import Annotated, Any
+from typing import Annotated, Any, Final
 
 from django.db import IntegrityError, transaction
 from pydantic import AfterValidator, Field
@@ -10,13 +10,16 @@ from pydantic import AfterValidator, Field
 from recsys.catalog.writing import current_state
 from recsys.engine import filters
 from recsys.engine.settings import LIVE
-from recsys.recommenders import artifacts, builds, filter_names, schedules, templates
-from recsys.recommenders.models import Recommender, TemplateVersion, Version
-from recsys.recommenders.shelf import Shelf
+from recsys.recommenders import artifacts, builds, filter_names, rules, schedules, templates
+from recsys.recommenders.models import Recommender, Version
+from recsys.recommenders.rules import MAX_RULES, Rule
+from recsys.recommenders.shelf import current_shelf
 from tenants import audit, jobs
 from tenants.errors import NotFound, Refused
-from tenants.services import Slug
-from tenants.shapes import Input, Text
+from tenants.services import Slug, current_tenant
+from tenants.shapes import Input, Text, validate
+
+_CHOSEN: Final = ("template", "settings", "filter", "rules", "schedule")
 
 
 class Edit(Input):
@@ -26,6 +29,7 @@ class Edit(Input):
     template_version: int | None = Field(None, ge=1, lt=2**31)
     settings: dict[str, Any] = Field({}, description="Merged by name; null returns one to its default.")
     filter: Text | None = Field(None, description='Holds for every scorecard. "" removes it.')
+    rules: Annotated[list[Rule], Field(max_length=MAX_RULES)] | None = Field(None, description="Replaces them all.")
     schedule: Annotated[str, AfterValidator(schedules.read)] | None = Field(
         None, description=f"{schedules.HELP}. Daily at first."
     )
@@ -53,25 +57,25 @@ def create(wanted: NewRecommender, *, actor: str) -> Recommender:
         raise Refused(
             "exists", f"A recommender named {wanted.name!r} already exists.", field="name", status=409
         ) from None
-    rule = templates.declaration(row.source).filter if wanted.filter is None else wanted.filter
-    _adopt(recommender, _draft(row, wanted.settings, rule, wanted.schedule or "daily"), "recommender.created", actor)
+    defaults = Version(template=row, filter=templates.declaration(row.source).filter, schedule="daily")
+    _adopt(recommender, draft(defaults, wanted), "recommender.created", actor)
     return recommender
 
 
 @transaction.atomic
 def edit(recommender: Recommender, change: Edit, *, actor: str) -> Recommender:
     recommender = _locked(recommender)
-    old = recommender.current
-    row = old.template
-    if change.template or change.template_version:
-        row = templates.find(change.template or row.name, change.template_version)
-    offered = templates.declaration(row.source).all_settings
-    settings = {name: value for name, value in old.settings.items() if name in offered} | change.settings
-    rule = old.filter if change.filter is None else change.filter
-    draft = _draft(row, settings, rule, change.schedule or old.schedule, old.verified_names)
-    if any(getattr(draft, name) != getattr(old, name) for name in ("template_id", "settings", "filter", "schedule")):
-        _adopt(recommender, draft, "recommender.edited", actor)
+    new = draft(recommender.current, change)
+    if any(getattr(new, name) != getattr(recommender.current, name) for name in _CHOSEN):
+        _adopt(recommender, new, "recommender.edited", actor)
     return recommender
+
+
+@transaction.atomic
+def add_rule(recommender: Recommender, rule: Rule, *, actor: str) -> Recommender:
+    """Unlike reading the rules and sending them all back, this cannot lose another's edit."""
+    recommender = _locked(recommender)
+    return edit(recommender, validate(Edit, {"rules": [*recommender.current.rules, rule]}), actor=actor)
 
 
 @transaction.atomic
@@ -80,7 +84,7 @@ def restore(recommender: Recommender, number: int, *, actor: str) -> Recommender
     old = recommender.versions.filter(number=number).first()
     if old is None:
         raise NotFound(f"{recommender.name} has versions 1 to {recommender.current.number}.")
-    kept = ("template", "settings", "filter", "verified_names", "schedule", "recipe")
+    kept = (*_CHOSEN, "verified_names", "recipe")
     _adopt(recommender, Version(**{name: getattr(old, name) for name in kept}), "recommender.restored", actor)
     return recommender
 
@@ -99,23 +103,34 @@ def _locked(recommender: Recommender) -> Recommender:
     return found or get(recommender.name)
 
 
-def _draft(
-    row: TemplateVersion, settings: dict[str, Any], rule: str, schedule: str, trusted: list[str] | None = None
-) -> Version:
+def draft(old: Version, change: Edit) -> Version:
+    """The version that a change would make, checked but not saved."""
+    row = old.template
+    if change.template or change.template_version:
+        row = templates.find(change.template or row.name, change.template_version)
     template = templates.declaration(row.source)
+    settings = {name: value for name, value in old.settings.items() if name in template.all_settings}
     with templates.refusing():
-        chosen = template.read_settings(settings)
+        chosen = template.read_settings(settings | change.settings)
         values = template.values(chosen)
         template.plan(values)
-    verified = []
-    if rule := rule.strip():
-        with filter_names.refusing():
-            verified = filter_names.verify(filters.parse(rule), Shelf().caught_up(current_state()), trusted or ())
     built_from = [row.digest, {name: value for name, value in values.items() if name not in LIVE}]
-    recipe = hashlib.sha256(json.dumps(built_from, sort_keys=True).encode()).hexdigest()
-    return Version(
-        template=row, settings=chosen, filter=rule, verified_names=verified, schedule=schedule, recipe=recipe
+    own_rules = rules.read(old.rules) if change.rules is None else change.rules
+    new = Version(
+        template=row,
+        settings=chosen,
+        filter=(old.filter if change.filter is None else change.filter).strip(),
+        rules=[rule.stored() for rule in own_rules],
+        schedule=change.schedule or old.schedule,
+        recipe=hashlib.sha256(json.dumps(built_from, sort_keys=True).encode()).hexdigest(),
     )
+    if new.filter or new.rules:
+        shelf = current_shelf(current_state())
+        with filter_names.refusing():
+            found = filter_names.verify(filters.parse(new.filter), shelf, old.verified_names) if new.filter else []
+        found += rules.verify(own_rules, shelf, old.verified_names, current_tenant().time_zone)
+        new.verified_names = sorted(set(found))
+    return new
 
 
 def _adopt(recommender: Recommender, version: Version, action: str, actor: str) -> None:

@@ -34,6 +34,7 @@ class VersionInfo(Output):
     template_version: int
     settings: dict[str, Any] = Field(description='Every setting in force. Each build chooses those on "auto".')
     filter: str
+    rules: list[dict[str, Any]] = Field(description="As they are sent.")
     schedule: str
     edited: datetime
     edited_by: str
@@ -46,6 +47,7 @@ class VersionInfo(Output):
             template_version=version.template.number,
             settings=templates.declaration(version.template.source).values(version.settings),
             filter=version.filter,
+            rules=version.rules,
             schedule=version.schedule,
             edited=version.created,
             edited_by=version.actor,

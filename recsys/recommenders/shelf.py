@@ -15,6 +15,7 @@ from recsys.catalog.records import Record
 from recsys.engine.columns import Column
 from recsys.engine.compiled import Bools, Ints
 from tenants import bulk
+from tenants.memory import Kept
 
 FIELDS: Final = ("id", "title", "group", "price", "available", "categories", "url", "image")
 _READ: Final = pa.schema([*records.ITEM_FIELDS, *((name, pa.int64()) for name in ("id", "stands_for", "seen"))])
@@ -111,6 +112,14 @@ class Shelf:
     @cached_property
     def names(self) -> frozenset[str]:
         return frozenset((*FIELDS, *+self.attribute_counts))
+
+
+_shelves: Kept[Shelf] = Kept(1000)
+
+
+def current_shelf(state: CatalogState) -> Shelf:
+    """The one that this process keeps for the tenant."""
+    return _shelves.renew(None, lambda kept: (kept or Shelf()).caught_up(state))
 
 
 def positions(ascending: np.ndarray, wanted: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from rest_framework.request import Request
 
 from recsys.recommenders import builds, services, templates
 from recsys.recommenders.models import Recommender
+from recsys.recommenders.rules import Rule
 from recsys.recommenders.shapes import BuildInfo, RecommenderInfo, TemplateInfo, VersionInfo
 from tenants.api import TenantAPIView, reply
 from tenants.errors import NotFound
@@ -70,6 +71,13 @@ class RecommenderView(TenantAPIView):
         return HttpResponse(status=204)
 
 
+class RulesView(TenantAPIView):
+    @extend_schema(summary="Add one rule, as a new version", request=Rule, responses=RecommenderInfo)
+    def post(self, request: Request, name: str) -> HttpResponse:
+        edited = services.add_rule(services.get(name), self.body(Rule), actor=self.actor)
+        return reply(RecommenderInfo.of_recommender(edited))
+
+
 class VersionsView(TenantAPIView):
     @extend_schema(summary="List versions, newest first", responses=VersionList)
     def get(self, request: Request, name: str) -> HttpResponse:
@@ -110,6 +118,7 @@ urlpatterns = [
     path("templates", TemplatesView.as_view()),
     path("recommenders", RecommendersView.as_view()),
     path("recommenders/<slug:name>", RecommenderView.as_view()),
+    path("recommenders/<slug:name>/rules", RulesView.as_view()),
     path("recommenders/<slug:name>/versions", VersionsView.as_view()),
     path("recommenders/<slug:name>/versions/<int:version>/restore", RestoreView.as_view()),
     path("recommenders/<slug:name>/builds", BuildsView.as_view()),

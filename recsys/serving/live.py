@@ -1,11 +1,8 @@
 """What a process keeps in memory between requests, and how it stays current. Every key carries the tenant."""
 
 import logging
-import threading
-from collections import OrderedDict
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Final, Generic, TypeVar
+from typing import Any, Final
 
 from recsys.catalog.models import CatalogState, Event
 from recsys.catalog.writing import current_state
@@ -13,34 +10,14 @@ from recsys.engine.cuts import Cut
 from recsys.engine.plan import TOP_SELLERS
 from recsys.recommenders import artifacts, builds, services, templates, training_data
 from recsys.recommenders.models import Build, Recommender
-from recsys.recommenders.shelf import Shelf
+from recsys.recommenders.shelf import Shelf, current_shelf
 from recsys.serving.edition import Edition
-from tenants.scope import current_tenant_id
+from tenants.memory import Kept
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 _STAND_IN_EVENTS: Final = 20_000
 
 
-class Kept(Generic[T]):
-    """The most recently used values. One thread at a time renews a value, without holding up other tenants."""
-
-    def __init__(self, most: int) -> None:
-        self.most, self.lock = most, threading.Lock()
-        self.slots: OrderedDict[tuple[int, int], list[Any]] = OrderedDict()
-
-    def renew(self, key: int, bring_up_to_date: Callable[[T | None], T]) -> T:
-        with self.lock:
-            slot = self.slots.setdefault((current_tenant_id(), key), [None, threading.Lock()])
-            self.slots.move_to_end((current_tenant_id(), key))
-            if len(self.slots) > self.most:
-                self.slots.popitem(last=False)
-        with slot[1]:
-            value = slot[0] = bring_up_to_date(slot[0])
-        return value
-
-
-shelves: Kept[Shelf] = Kept(500)
 editions: Kept[tuple[tuple[Any, ...], Edition]] = Kept(500)
 
 
@@ -58,7 +35,7 @@ def open_recommender(name: str) -> Live:
     recommender, state = services.get(name), current_state()
     version = recommender.current
     values = templates.declaration(version.template.source).values(version.settings)
-    shelf = shelves.renew(0, lambda kept: (kept or Shelf()).caught_up(state))
+    shelf = current_shelf(state)
 
     def bring_up_to_date(kept: tuple[tuple[Any, ...], Edition] | None) -> tuple[tuple[Any, ...], Edition]:
         built, stand_in = (recommender.live_build_id,), (recommender.live_build_id, version.pk, state.revision)

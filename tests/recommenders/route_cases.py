@@ -26,11 +26,18 @@ def build(shop, rival):
     owner_only("recommenders/home/builds/{build}", "GET")(shop, rival)
 
 
+def rules(shop, rival):
+    shop.recommender(build=False)
+    assert rival.call("POST", "recommenders/home/rules", {"kind": "floor", "score": 1}).status_code == 404
+    assert shop.ok("POST", "recommenders/home/rules", {"kind": "floor", "score": 2})["version"] == 2
+
+
 ONE = "api/v1/recommenders/<slug:name>"
 CASES = {
     "api/v1/templates": templates,
     "api/v1/recommenders": recommenders,
     ONE: owner_only("recommenders/home", "GET", "PATCH", "DELETE"),
+    f"{ONE}/rules": rules,
     f"{ONE}/versions": owner_only("recommenders/home/versions", "GET"),
     f"{ONE}/versions/<int:version>/restore": owner_only("recommenders/home/versions/1/restore", "POST"),
     f"{ONE}/builds": owner_only("recommenders/home/builds", "GET", "POST"),

@@ -6,8 +6,7 @@ from django.utils import timezone
 from recsys.catalog.models import Event
 from recsys.catalog.writing import writing
 from recsys.recommenders import collapse
-from recsys.serving import live
-from tenants import jobs, storage
+from tenants import jobs, memory, storage
 from tenants.models import Job
 from tests.shops import reco
 
@@ -105,7 +104,7 @@ def test_a_damaged_artifact_is_never_served_and_is_rebuilt(shop):
     with artifact_files(shop)[0].open("r+b") as file:
         file.seek(200)
         file.write(b"\xff" * 8)
-    live.editions.slots.clear()
+    memory.forget_all()
 
     assert [(entry["item"], entry["source"]) for entry in shop.scorecard(user="ann")["items"]] == [
         ("mug", "top-sellers"),

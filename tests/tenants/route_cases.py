@@ -21,4 +21,16 @@ def audit(shop, rival):
     assert "Secret" not in str(rival.ok("GET", "audit"))
 
 
-CASES = {"api/v1/tenant": tenant, "api/v1/keys": keys, "api/v1/keys/<int:key_id>": key, "api/v1/audit": audit}
+def signing_secret(shop, rival):
+    own = shop.ok("GET", "signing-secret")
+    assert own != rival.ok("GET", "signing-secret") != rival.ok("POST", "signing-secret")
+    assert shop.ok("GET", "signing-secret") == own
+
+
+CASES = {
+    "api/v1/signing-secret": signing_secret,
+    "api/v1/tenant": tenant,
+    "api/v1/keys": keys,
+    "api/v1/keys/<int:key_id>": key,
+    "api/v1/audit": audit,
+}
