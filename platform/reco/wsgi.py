@@ -1,3 +1,4 @@
+import gc
 import os
 
 # A request is far too small to share between threads. These are read when numpy loads.
@@ -8,8 +9,13 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "reco.settings")
 from django.core.wsgi import get_wsgi_application  # noqa: E402
 from django.urls import get_resolver  # noqa: E402
 
-from recsys.engine.pipeline import warm_up  # noqa: E402
-
-application = get_wsgi_application()
+django = get_wsgi_application()
 get_resolver().url_patterns  # noqa: B018  Loads the views now, so that the first request does not wait for them.
+
+from recsys.engine.pipeline import warm_up  # noqa: E402
+from recsys.serving import impressions, shortcut  # noqa: E402
+
 warm_up()
+gc.freeze()  # A full collection would otherwise walk every loaded module, and stall a request for as long.
+impressions.start_writing()
+application = shortcut.around(django)

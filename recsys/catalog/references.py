@@ -89,7 +89,10 @@ def _resolve_items(write: Write, lines: pa.Table) -> pa.Table:
     stored = bulk.read_matching(Item.objects.all(), "ref", refs.to_pylist(), _ITEMS.append(IDS.field("id")))
     unlisted = pc.equal(stored["origin"], Item.Origin.EVENTS.value)
     lines = lines.filter(_absent(refs, stored.filter(pc.invert(unlisted))))
-    if described := _describe_unlisted(write, lines, stored.filter(unlisted).select(_ITEMS.names)):
+    # A browser's word neither adds an item nor shows that one still sells.
+    if not write.from_browser and (
+        described := _describe_unlisted(write, lines, stored.filter(unlisted).select(_ITEMS.names))
+    ):
         rows = pa.Table.from_pylist(described, _ITEMS)
         rows = rows.append_column("revision", pa.repeat(write.revision, rows.num_rows))
         bulk.insert(Item, rows, unique="ref", replace=True)

@@ -7,9 +7,9 @@ from drf_spectacular.utils import extend_schema
 from pydantic import Field, SkipValidation
 from rest_framework.request import Request
 
-from recsys.catalog import events, export, joining, records
+from recsys.catalog import export, joining, records
 from recsys.catalog.models import Customer, Item
-from recsys.catalog.shapes import MAX_BATCH, BadRow, CustomerIn, EventIn, Id, ItemIn, check_rows
+from recsys.catalog.shapes import MAX_BATCH, BadRow, CustomerIn, Id, ItemIn, check_rows
 from recsys.catalog.writing import writing
 from tenants.api import TenantAPIView, reply
 from tenants.errors import NotFound, Refused
@@ -20,10 +20,6 @@ _BATCH = Field(max_length=MAX_BATCH)
 
 
 # Rows are checked one by one afterwards, so that a bad one does not lose the rest.
-class EventBatch(Input):
-    events: Annotated[list[SkipValidation[EventIn]], _BATCH]
-
-
 class ItemBatch(Input):
     items: Annotated[list[SkipValidation[ItemIn]], _BATCH]
 
@@ -56,12 +52,6 @@ def receipt(name: str, counts: records.Counts, bad: list[BadRow]) -> HttpRespons
         raise Refused("invalid", f"No row could be stored. Row {bad[0].row}: {bad[0].reason}", field=field)
     problems = [SkippedRow(index=row.row, field=row.field, reason=row.reason) for row in bad]
     return reply(BatchReceipt(**asdict(counts), skipped=len(bad), problems=problems))
-
-
-class EventsView(TenantAPIView):
-    @extend_schema(summary="Record events", request=EventBatch, responses=BatchReceipt)
-    def post(self, request: Request) -> HttpResponse:
-        return receipt("events", *events.record(self.body(EventBatch).events, self.tenant.time_zone))
 
 
 class ItemsView(TenantAPIView):
@@ -98,7 +88,6 @@ class CustomersView(TenantAPIView):
 
 
 urlpatterns = [
-    path("events", EventsView.as_view()),
     path("items", ItemsView.as_view()),
     path("customers", CustomersView.as_view()),
 ]

@@ -131,6 +131,18 @@ class Filter:
         self.text, self.root = text, root
         sides = (side for test in _tests(root) for side in (test.left, test.right))
         self.names = tuple(dict.fromkeys(side for side in sides if isinstance(side, Name)))
+        self.scoped_names = tuple(name for name in self.names if name.scope)
+        self._verdicts: dict[str, bool] = {}
+
+    def holds(self, values: Mapping[Name, Any]) -> bool:
+        """For a filter that names no item's attribute. A value left out is missing, and an impossible test fails."""
+        if (verdict := self._verdicts.get(key := repr(values))) is None:
+            try:
+                verdict = bool(self.matches(lambda name: Column.of(name, []), dict.fromkeys(self.names) | dict(values)))
+            except FilterError:
+                verdict = False
+            self._verdicts = (self._verdicts if len(self._verdicts) < 100 and len(key) < 1000 else {}) | {key: verdict}
+        return verdict
 
     def matches(self, column: Callable[[str], Column], values: Mapping[Name, Any]) -> Bools | np.bool_:
         """By item, or one answer for all. `values` has the scoped names; one left out is refused if it is reached."""

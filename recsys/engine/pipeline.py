@@ -5,14 +5,23 @@ from typing import Any, Final
 
 import numpy as np
 
-from recsys.engine.compiled import Bools, compile_serving_kernels
+from recsys.engine.compiled import Bools, Ints, compile_serving_kernels
 from recsys.engine.model import Arrays, Model, Reason, model_names, model_type
 from recsys.engine.part import Leaf, Part, Ranking
 from recsys.engine.plan import COMBINERS, TOP_SELLERS, Plan, combiner_type
 from recsys.engine.query import Query
 
-CATALOG: Final = "catalog"  # The source of an item that nothing proposes, such as one never sold.
-CATALOG_REASON: Final = Reason("From our range")
+# The sources of items that no model proposes.
+CATALOG, PINNED, SUPPLIED = -1, -2, -3
+_UNPROPOSED: Final = {
+    CATALOG: ("catalog", Reason("From our range")),
+    PINNED: ("pin", Reason("Chosen by the shop")),
+    SUPPLIED: ("candidates", Reason("Among your results")),
+}
+
+
+def unscored(items: Ints, source: int) -> Ranking:
+    return Ranking(items, np.zeros(len(items), np.float32), np.full_like(items, source))
 
 
 def warm_up() -> None:
@@ -58,19 +67,21 @@ class Pipeline:
         if len(ranking.items) < count:
             allowed[padding.items] = False
             rest = np.flatnonzero(everything)[: count - len(ranking.items)].astype(np.int32)
-            ranking = Ranking.join([ranking, Ranking(rest, np.zeros(len(rest), np.float32), np.full_like(rest, -1))])
+            ranking = Ranking.join([ranking, unscored(rest, CATALOG)])
         return ranking
 
-    def explain(self, query: Query, ranking: Ranking) -> list[tuple[str, Reason]]:
-        """Each item's source, and the reason that the source gives."""
-        explained = [(CATALOG, CATALOG_REASON)] * len(ranking.items)
-        query = query.within(self.n_items)
+    def explain(self, query: Query, ranking: Ranking, n_items: int | None = None) -> list[tuple[str, Reason]]:
+        """Each item's source, and the reason that the source gives. `n_items` says how far the query may run."""
+        explained = [_UNPROPOSED[CATALOG]] * len(ranking.items)
         places: dict[int, list[int]] = {}
         for place, source in enumerate(ranking.sources.tolist()):
             if source >= 0:
                 places.setdefault(source, []).append(place)
+            else:
+                explained[place] = _UNPROPOSED[source]
         for source, own in places.items():
             leaf = self.leaves[source]
-            for place, reason in zip(own, leaf.model.reasons(query, ranking.items[own]), strict=True):
+            known = query if n_items == leaf.model.n_items else query.within(leaf.model.n_items)
+            for place, reason in zip(own, leaf.model.reasons(known, ranking.items[own]), strict=True):
                 explained[place] = leaf.name, reason
         return explained

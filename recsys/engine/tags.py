@@ -3,8 +3,14 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from hashlib import blake2b
+from itertools import chain
+from typing import Any, NamedTuple
 
+import numpy as np
+import scipy.sparse as sp
+
+from recsys.engine.compiled import Ints, Longs
 from recsys.engine.values import as_list, is_number, key_of
 
 _WORD = re.compile(r"[^\W_]{2,}")
@@ -45,3 +51,38 @@ def tags_of(title: str, categories: Sequence[str], attributes: Mapping[str, Any]
     if not math.isnan(price):
         tags += _bands("price", price)
     return list(dict.fromkeys(tags))
+
+
+class Tagging(NamedTuple):
+    """Item i has the tags numbered `codes[bounds[i]:bounds[i + 1]]`. Tags are numbered as they first appear."""
+
+    bounds: Ints
+    codes: Ints
+    digests: Longs  # By number. They stand for the tags' text, which may be long.
+
+    @staticmethod
+    def of(tags: Sequence[Sequence[str]]) -> "Tagging":
+        numbers: dict[str, int] = {}
+        codes = np.array([numbers.setdefault(tag, len(numbers)) for tag in chain.from_iterable(tags)], np.int32)
+        digests = bytearray().join(blake2b(tag.encode(), digest_size=8).digest() for tag in numbers)
+        return Tagging(np.cumsum([0, *map(len, tags)], dtype=np.int32), codes, np.frombuffer(digests, "<i8"))
+
+    def followed_by(self, later: "Tagging") -> "Tagging":
+        _, own, theirs = np.intersect1d(self.digests, later.digests, return_indices=True)
+        is_new = ~np.isin(np.arange(len(later.digests)), theirs)
+        renumbered = (len(self.digests) - 1 + np.cumsum(is_new)).astype(np.int32)
+        renumbered[theirs] = own
+        return Tagging(
+            np.append(self.bounds, later.bounds[1:] + self.bounds[-1]),
+            np.append(self.codes, renumbered[later.codes]),
+            np.append(self.digests, later.digests[is_new]),
+        )
+
+    def shared(self) -> sp.csr_array:
+        """Items by the tags that at least two of them have, each row's rarest first."""
+        holders = np.bincount(self.codes, minlength=len(self.digests))
+        shared = np.argsort(holders, kind="stable")[np.count_nonzero(holders < 2) :]
+        shape = len(self.bounds) - 1, len(self.digests)
+        tags = sp.csr_array((np.ones(len(self.codes), np.float32), self.codes, self.bounds), shape)[:, shared]
+        tags.sort_indices()
+        return tags

@@ -45,3 +45,26 @@ def verify(rule: Filter, shelf: Shelf, trusted: Collection[str] = ()) -> list[st
     if shelf.records and all(name.scope is None and name.name in shelf.names for name in rule.names):
         rule.matches(shelf.column, {})  # Refuses a test that cannot be made, such as price < "cheap".
     return found
+
+
+def verify_public(rule: Filter, public: Collection[str]) -> None:
+    for name in rule.names:
+        if name.scope == "customer" or (name.scope != "context" and name.name not in public):
+            raise _private(str(name), public, "filter")
+
+
+def verify_fields(names: Collection[str], shelf: Shelf, public: Collection[str] | None) -> None:
+    for name in names:
+        if public is not None and name not in public:
+            raise _private(name, public, "fields")
+        if public is None and name not in shelf.names:
+            message = f"No item has an attribute {name!r}.{did_you_mean(name, shelf.names)}"
+            raise Refused("invalid", message, field="fields")
+
+
+def _private(name: str, public: Collection[str], field: str) -> Refused:
+    """The same whether or not the attribute exists."""
+    message = (
+        f"The public key cannot read {name!r}: it is not one of the public attributes.{did_you_mean(name, public)}"
+    )
+    return Refused("private_attribute", message, field=field, status=403)

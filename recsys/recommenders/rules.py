@@ -28,6 +28,7 @@ _FIELDS: Final[dict[str, tuple[tuple[str, ...], tuple[str, ...]]]] = {
     "cap": (("by", "most"), ()),
     "floor": (("score",), ()),
 }
+KINDS: Final = tuple(_FIELDS)
 
 
 def _read_moment(text: str) -> date | datetime:

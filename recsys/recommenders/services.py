@@ -40,10 +40,14 @@ class NewRecommender(Edit):
     template: Slug
 
 
+def missing(name: str) -> NotFound:
+    return NotFound(f"There is no recommender named {name!r}.")
+
+
 def get(name: str) -> Recommender:
     found = Recommender.objects.select_related("version__template", "live_build").filter(name=name).first()
     if found is None:
-        raise NotFound(f"There is no recommender named {name!r}.")
+        raise missing(name)
     return found
 
 

@@ -90,6 +90,20 @@ class Shelf:
         return self._rows["key"][self.meant]
 
     @cached_property
+    def names_a_group(self) -> Bools:
+        """An event may name a whole group. That row is no variant to show."""
+        rows, own = self._rows, self._rows["stands_for"] == 0
+        variants = np.bincount(rows["key"][own], minlength=len(self.keys))
+        return np.asarray(own & (rows["origin"] == "e") & (variants[rows["key"]] > 1))
+
+    def ref_for(self, name: str) -> str | None:
+        """The id itself if an item has it, else that of the first variant of the group."""
+        if name in self.row_of:
+            return name
+        rows = np.flatnonzero(self.key == self.keys[name]) if name in self.keys else []
+        return self.records[rows[0]]["ref"] if len(rows) else None
+
+    @cached_property
     def offered(self) -> Bools:
         """Items known only from events are offered until the shop's catalogue outnumbers those still selling.
 
@@ -98,10 +112,8 @@ class Shelf:
         rows = self._rows
         own = rows["stands_for"] == 0
         listed, unlisted = own & (rows["origin"] == "c"), own & (rows["origin"] == "e")
-        # An event may name a whole group. That row is no variant to show.
-        unlisted_group = unlisted & (np.bincount(rows["key"][own], minlength=len(self.keys))[rows["key"]] > 1)
-        selling = unlisted & ~unlisted_group & (rows["seen"] >= rows["seen"].max(initial=0) - _STILL_SELLING)
-        withdrawn = unlisted if np.count_nonzero(listed) > np.count_nonzero(selling) else unlisted_group
+        selling = unlisted & ~self.names_a_group & (rows["seen"] >= rows["seen"].max(initial=0) - _STILL_SELLING)
+        withdrawn = unlisted if np.count_nonzero(listed) > np.count_nonzero(selling) else self.names_a_group
         return np.asarray(own & rows["available"] & ~withdrawn)
 
     def column(self, name: str) -> Column:

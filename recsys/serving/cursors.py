@@ -2,6 +2,7 @@
 
 import base64
 import zlib
+from contextlib import suppress
 from typing import Final
 
 import numpy as np
@@ -9,19 +10,22 @@ import numpy as np
 from tenants.errors import Refused
 
 MAX_SHOWN: Final = 1000
+MARK: Final = np.dtype("<u4")  # The low half of an item's database id. A clash would only skip an item.
+NOTHING_SHOWN: Final = np.empty(0, MARK)
 
 
-def write(item_ids: np.ndarray) -> str:
-    steps = np.diff(np.sort(item_ids), prepend=0).astype("<i8")
-    return base64.urlsafe_b64encode(zlib.compress(steps.tobytes())).decode().rstrip("=")
+def _check(marks: bytes) -> bytes:
+    return zlib.crc32(marks).to_bytes(4)
+
+
+def write(shown: np.ndarray, added: np.ndarray) -> str:
+    marks = shown.tobytes() + added.tobytes()
+    return base64.urlsafe_b64encode(_check(marks) + marks).rstrip(b"=").decode()
 
 
 def read(cursor: str) -> np.ndarray:
-    try:
-        reader = zlib.decompressobj()
-        steps = np.frombuffer(reader.decompress(base64.urlsafe_b64decode(cursor + "=="), 8 * MAX_SHOWN + 8), "<i8")
-        if reader.eof:
-            return np.cumsum(steps)
-    except (ValueError, zlib.error):
-        pass
+    with suppress(ValueError):
+        packed = base64.urlsafe_b64decode(cursor + "==")
+        if packed[:4] == _check(packed[4:]) and len(marks := np.frombuffer(packed[4:], MARK)) < MAX_SHOWN:
+            return marks
     raise Refused("invalid", "cursor must be the `next` of an earlier scorecard.", field="cursor")

@@ -1,34 +1,31 @@
 """A build joined to the shelf as it is now: which of its products may be offered, and as which variant."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Final, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from recsys.engine import arrivals
+from recsys.engine.arranging import Caps
 from recsys.engine.columns import Column
-from recsys.engine.compiled import Bools, Ints
-from recsys.engine.filters import Filter, Name
+from recsys.engine.compiled import Bools, Ints, serving_kernel
+from recsys.engine.events import NO_ITEMS
+from recsys.engine.pipeline import Pipeline
 from recsys.engine.plan import TOP_SELLERS
 from recsys.engine.query import Query
+from recsys.engine.tags import tags_of
 from recsys.recommenders.artifacts import Artifact
 from recsys.recommenders.filter_names import SALES_RANK
 from recsys.recommenders.shelf import Shelf
-
-_KEPT_OFFERS: Final = 32
-
-
-class Offer(NamedTuple):
-    """By product."""
-
-    allowed: Bools
-    variant: Ints  # The shelf row to show: the best-selling variant that passes.
+from recsys.serving import cursors
 
 
 class Edition:
     """Products below `built` are the artifact's. Those from `built` on have arrived since."""
 
-    def __init__(self, artifact: Artifact, shelf: Shelf) -> None:
+    def __init__(self, artifact: Artifact, shelf: Shelf, earlier: "Edition | None" = None) -> None:
         self.artifact, self.shelf, self.built = artifact, shelf, artifact.pipeline.n_items
         rows = shelf.rows_of(artifact.arrays["item_ids"])
         rows, product, sales = (
@@ -44,55 +41,86 @@ class Edition:
         merit = np.zeros(len(shelf.records))
         merit[rows] = sales
         self._best_last = np.argsort(-merit, kind="stable")[::-1].astype(np.int32)
-        self._offers: dict[Any, Offer] = {}
+        self.marks = shelf.ids.astype(cursors.MARK)
+        self.no_caps = Caps(np.zeros(self.size + 1, np.int32), NO_ITEMS, NO_ITEMS)
+        # By product, a shelf row or -1: its best-selling variant, and the best-selling one that is on sale.
+        self.described_by = self.best_variants(shelf.meant == np.arange(len(self.product)))
+        self.on_sale_as = self.best_variants(shelf.offered)
+        self._arrived = self._descriptions() if arrivals.takes_arrivals(artifact.pipeline) else []
+        self.pipeline: Pipeline = artifact.pipeline
+        if earlier and earlier._arrived == self._arrived:
+            self.pipeline = earlier.pipeline
+        elif self._arrived:
+            self.pipeline = arrivals.with_arrivals(self.pipeline, [tags_of(*each) for each in self._arrived])
+
+    def on(self, shelf: Shelf) -> "Edition":
+        return self if shelf is self.shelf else Edition(self.artifact, shelf, self)
+
+    def _descriptions(self) -> list[tuple[Any, ...]]:
+        records = (self.shelf.records[row] for row in self.described_by[self.built :].tolist())
+        return [
+            (
+                each["title"] or "",
+                each["categories"],
+                each["attributes"],
+                math.nan if each["price"] is None else each["price"],
+            )
+            for each in records
+        ]
 
     def products_of(self, refs: Sequence[str]) -> Ints:
         """From items' ids or groups. Unknown ones are left out: a page may show an item that Reco has not heard of."""
-        row_of, keys = self.shelf.row_of, self.shelf.keys
-        found = (
-            self.product[row_of[ref]] if ref in row_of else self.product_of_key[keys[ref]] if ref in keys else -1
-            for ref in refs
-        )
-        return np.array([product for product in dict.fromkeys(found) if product >= 0], np.int32)
+        if not refs:
+            return NO_ITEMS
+        return np.array([product for product in dict.fromkeys(map(self._product_of, refs)) if product >= 0], np.int32)
 
-    def offer(self, rules: Sequence[Filter], values: Mapping[Name, Any]) -> Offer:
-        key = (*(rule.text for rule in rules), repr(values))
-        if (found := self._offers.get(key)) is None:
-            passing = self.shelf.offered
-            for rule in rules:
-                passing = passing & rule.matches(self._column, values)
-            found = self._by_product(passing)
-            if len(self._offers) >= _KEPT_OFFERS:
-                self._offers = {}
-            self._offers[key] = found
-        return found
+    def _product_of(self, ref: str) -> int:
+        if (row := self.shelf.row_of.get(ref)) is not None:
+            return self.product.item(row)
+        return -1 if (key := self.shelf.keys.get(ref)) is None else self.product_of_key.item(key)
 
-    def _by_product(self, passing: Bools) -> Offer:
-        rows = self._best_last[passing[self._best_last]]
-        variant = np.full(self.size, -1, np.int32)
-        variant[self.product[rows]] = rows
-        return Offer(variant >= 0, variant)
+    def row_of(self, ref: str) -> int | None:
+        """The variant that an id means. None for a group, and for what is unknown."""
+        row = self.shelf.row_of.get(ref)
+        return None if row is None or self.shelf.names_a_group[row] else self.shelf.meant.item(row)
 
-    @cached_property
-    def _described_by(self) -> Ints:
-        return self._by_product(self.shelf.meant == np.arange(len(self.product))).variant
+    def row_for(self, ref: str) -> int | None:
+        """The same, but a group gives its best-selling variant, if possible one on sale."""
+        if (row := self.row_of(ref)) is None and (product := self._product_of(ref)) >= 0:
+            return int(self.on_sale_as[product] if self.on_sale_as[product] >= 0 else self.described_by[product])
+        return row
 
-    def record_of(self, product: int) -> Mapping[str, Any] | None:
-        row = self._described_by[product]
-        return self.shelf.records[row] if row >= 0 else None
+    def rows_named(self, refs: Sequence[str]) -> Bools:
+        """A group names all of its variants."""
+        rows = {ref: self.row_of(ref) for ref in refs}
+        named = np.isin(self.product, self.products_of([ref for ref, row in rows.items() if row is None]))
+        named[[row for row in rows.values() if row is not None]] = True
+        return named
 
-    def _column(self, name: str) -> Column:
+    def best_variants(self, passing: Bools) -> Ints:
+        """By product: the best-selling of its shelf rows that pass, or -1."""
+        return _best_variants(self._best_last, self.product, passing, self.size)
+
+    def column(self, name: str) -> Column:
         return self._sales_rank if name == SALES_RANK and name not in self.shelf.names else self.shelf.column(name)
 
     @cached_property
     def _sales_rank(self) -> Column:
-        offered = self._by_product(self.shelf.offered).allowed
-        ranked = (
-            self.artifact.pipeline.parts[TOP_SELLERS].rank(Query(0), offered[: self.built].copy(), self.built).items
-        )
+        offered = self.on_sale_as[: self.built] >= 0
+        ranked = self.artifact.pipeline.parts[TOP_SELLERS].rank(Query(0), offered, self.built).items
         rank = np.full(self.size, self.size + 1)
         rank[ranked] = np.arange(1, len(ranked) + 1)
         return Column.of(SALES_RANK, rank[self.product].tolist())
+
+
+@serving_kernel
+def _best_variants(best_last: Ints, product: Ints, passing: Bools, size: int) -> Ints:
+    variant = np.empty(size, np.int32)
+    variant[:] = -1
+    for row in best_last:
+        if passing[row]:
+            variant[product[row]] = row
+    return variant
 
 
 def _match(built: int, n_keys: int, key: np.ndarray, product: np.ndarray) -> tuple[Ints, Ints]:

@@ -1,24 +1,147 @@
-from django.http import HttpResponse
+from typing import Any
+
+from django.http import FileResponse, HttpResponse
 from django.urls import path
 from drf_spectacular.utils import extend_schema
+from pydantic_core import to_json
 from rest_framework.request import Request
 
-from recsys.serving.scorecards import scorecard
-from recsys.serving.shapes import Scorecard, ScorecardRequest
+from recsys.catalog import events, times
+from recsys.catalog.views import BatchReceipt, receipt
+from recsys.serving import browsers, exports, scorecards, shapes, why_not
+from recsys.serving.models import Export, Impression
+from recsys.serving.shapes import ExportInfo, Scorecard, ScorecardRequest, Verdict, WhyNotRequest
+from tenants import rates
 from tenants.api import TenantAPIView, reply
+from tenants.errors import Refused
+from tenants.models import Key
 from tenants.openapi import query_parameters
 
-_SUMMARY = "A ranked, filtered list for a customer, an item or a basket"
+_SCORECARD = "A ranked, filtered list for a customer, an item or a basket"
+_WHY_NOT = "The rule or the rank that keeps an item off a scorecard"
+_MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
+
+
+def _send(answer: dict[str, Any]) -> HttpResponse:
+    return HttpResponse(to_json(answer), headers=scorecards.HEADERS)
 
 
 class ScorecardView(TenantAPIView):
-    @extend_schema(summary=_SUMMARY, parameters=query_parameters(ScorecardRequest), responses=Scorecard)
+    """Takes the public key too."""
+
+    takes_public_key = True
+
+    @extend_schema(summary=_SCORECARD, parameters=query_parameters(ScorecardRequest), responses=Scorecard)
     def get(self, request: Request, name: str) -> HttpResponse:
-        return reply(scorecard(name, self.query(ScorecardRequest)))
+        return _send(scorecards.serve(name, self.query(ScorecardRequest), self.key))
 
-    @extend_schema(summary=_SUMMARY, request=ScorecardRequest, responses=Scorecard)
+    @extend_schema(summary=_SCORECARD, request=ScorecardRequest, responses=Scorecard)
     def post(self, request: Request, name: str) -> HttpResponse:
-        return reply(scorecard(name, self.body(ScorecardRequest)))
+        return _send(scorecards.serve(name, self.body(ScorecardRequest), self.key))
 
 
-urlpatterns = [path("recommenders/<slug:name>/scorecard", ScorecardView.as_view())]
+class ScorecardsView(TenantAPIView):
+    takes_public_key = True
+
+    @extend_schema(
+        summary="Several scorecards with no item in common", request=shapes.BatchRequest, responses=shapes.Scorecards
+    )
+    def post(self, request: Request) -> HttpResponse:
+        return _send({"scorecards": scorecards.serve_several(self.body(shapes.BatchRequest), self.key)})
+
+
+class WhyNotView(TenantAPIView):
+    @extend_schema(summary=_WHY_NOT, parameters=query_parameters(WhyNotRequest), responses=Verdict)
+    def get(self, request: Request, name: str) -> HttpResponse:
+        return reply(why_not.explain(name, self.query(WhyNotRequest), key=self.key))
+
+    @extend_schema(summary=_WHY_NOT, request=WhyNotRequest, responses=Verdict)
+    def post(self, request: Request, name: str) -> HttpResponse:
+        return reply(why_not.explain(name, self.body(WhyNotRequest), key=self.key))
+
+
+class EventsView(TenantAPIView):
+    """The public key sends views, clicks, carts and dismissals."""
+
+    takes_public_key = True
+
+    @extend_schema(summary="Record events", request=shapes.Events, responses=BatchReceipt)
+    def post(self, request: Request) -> HttpResponse:
+        batch = self.body(shapes.Events)
+        if self.key.kind == Key.Kind.PUBLIC:
+            return receipt(
+                "events", *browsers.record_events(batch.events, batch.token, self.key, rates.address_of(request))
+            )
+        if batch.token:
+            raise Refused("invalid", "A token goes with the public key. Name each event's user instead.", field="token")
+        return receipt("events", *events.record(batch.events, self.tenant.time_zone))
+
+
+class LoginsView(TenantAPIView):
+    takes_public_key = True
+
+    @extend_schema(summary="Join a session's history to a customer's", request=shapes.Login, responses={204: None})
+    def post(self, request: Request) -> HttpResponse:
+        login = self.body(shapes.Login)
+        if self.key.kind == Key.Kind.PUBLIC:
+            browsers.count_writes(1, rates.address_of(request))
+        if not (user := browsers.user_named(login.user, login.token, self.key)):
+            raise Refused("invalid", "'user' or 'token' is required.", field="user")
+        browsers.log_in(user, login.session)
+        return HttpResponse(status=204)
+
+
+class ImpressionsView(TenantAPIView):
+    @extend_schema(
+        summary="The log of scorecards, newest first",
+        parameters=query_parameters(shapes.ImpressionQuery),
+        responses=shapes.ImpressionList,
+    )
+    def get(self, request: Request) -> HttpResponse:
+        asked = self.query(shapes.ImpressionQuery)
+        wanted = {"ref": asked.id, "user": asked.user, "ref__lt": asked.before}
+        rows = Impression.objects.filter(**{name: value for name, value in wanted.items() if value}).order_by("-ref")
+        renamed = {"id": "ref", "recommender": "recommender_name", "build": "build_id"}
+        found = [
+            {**row, **{new: row[old] for new, old in renamed.items()}, "time": times.from_micros(row["time"])}
+            for row in map(dict[str, Any], rows.values()[: asked.limit])
+        ]
+        return reply(shapes.ImpressionList.model_validate({"scorecards": found}))
+
+
+class ExportsView(TenantAPIView):
+    @extend_schema(summary="Export every customer's list", request=shapes.ExportRequest, responses={202: ExportInfo})
+    def post(self, request: Request, name: str) -> HttpResponse:
+        export = exports.request(name, self.body(shapes.ExportRequest), actor=self.actor)
+        return reply(ExportInfo.model_validate(export), 202)
+
+
+class ExportView(TenantAPIView):
+    @extend_schema(summary="An export's progress", responses=ExportInfo)
+    def get(self, request: Request, export_id: int) -> HttpResponse:
+        return reply(ExportInfo.model_validate(exports.get(export_id)))
+
+
+class ExportFileView(TenantAPIView):
+    @extend_schema(summary="Download an export", responses={(200, media): bytes for media in _MEDIA_TYPES.values()})
+    def get(self, request: Request, export_id: int) -> FileResponse:
+        export = exports.get(export_id)
+        if export.state != Export.State.DONE:
+            raise Refused("not_ready", f"This export is {export.state}. {export.message}".strip(), status=409)
+        media = f"{_MEDIA_TYPES[export.request['format']]}; charset=utf-8"
+        response = FileResponse(exports.path_of(export).open("rb"), as_attachment=True, content_type=media)
+        response.block_size = 2**18
+        return response
+
+
+urlpatterns = [
+    path("events", EventsView.as_view()),
+    path("logins", LoginsView.as_view()),
+    path("scorecards", ScorecardsView.as_view()),
+    path("impressions", ImpressionsView.as_view()),
+    path("recommenders/<slug:name>/scorecard", ScorecardView.as_view()),
+    path("recommenders/<slug:name>/why-not", WhyNotView.as_view()),
+    path("recommenders/<slug:name>/exports", ExportsView.as_view()),
+    path("exports/<int:export_id>", ExportView.as_view()),
+    path("exports/<int:export_id>/file", ExportFileView.as_view()),
+]

@@ -1,14 +1,17 @@
-"""Who is asking: a history from the artifact, joined to the events that have arrived since."""
+"""Who is asking: a history from the artifact, joined to the events that have arrived since.
+
+The artifact holds the events up to one catalog revision, and this reads those after it. Revisions are numbered in
+the order in which they commit, so no event falls between the two.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from django.db.models import QuerySet
+from pydantic_core import from_json
 
 from recsys.catalog import records, times
 from recsys.catalog.models import Customer, Event
@@ -16,80 +19,141 @@ from recsys.engine.assembly import EventColumns
 from recsys.engine.events import NO_EVENTS, Events
 from recsys.serving.live import Live
 from tenants import bulk
+from tenants.lookups import Lookup
 
-_PAGE = 5000
-_USERS = pa.schema({"id": pa.int64(), "ref": pa.string(), "attributes": pa.string()})
-LiveEvent = tuple[int, int, str, int, float | None, float | None]
+_PAGE: Final = 5000
+_LONG_TAIL: Final = 100  # With this many events since the build, a customer's are kept and only added to.
+_KEPT_TAILS: Final = 500
+_USERS: Final = pa.schema({"id": pa.int64()} | dict.fromkeys(("ref", "attributes", "email", "consent"), pa.string()))
+_EVENT_FIELDS: Final = ("customer_id", "type", "time", "id", "revision", "item_id", "quantity", "rating")
+# A row for each name of the customer who goes by $2, which has no time, and one for each of their events after $3.
+_CUSTOMER: Final = Lookup(
+    "WITH person AS (SELECT coalesce(alias_of, id) AS id FROM catalog_customer WHERE tenant_id = $1 AND ref = $2),"
+    " names AS (SELECT id, ref, attributes FROM catalog_customer WHERE tenant_id = $1 AND id = (SELECT id FROM person)"
+    " UNION ALL SELECT id, ref, attributes FROM catalog_customer"
+    " WHERE tenant_id = $1 AND alias_of = (SELECT id FROM person))"
+    f" SELECT {', '.join(f'e.{name}' for name in _EVENT_FIELDS)}, NULL FROM names CROSS JOIN catalog_event e"
+    " WHERE e.tenant_id = $1 AND e.customer_id = names.id AND e.revision > $3"
+    " UNION ALL SELECT id, ref, NULL, NULL, NULL, NULL, NULL, NULL, CAST(attributes AS text) FROM names"
+)
 
 
-@dataclass(frozen=True)
-class Visitor:
+class Visitor(NamedTuple):
     user: str | None = None
-    attributes: Mapping[str, Any] = field(default_factory=dict)
+    attributes: Mapping[str, Any] = {}
     history: Events = NO_EVENTS
     row: int = -1  # In the artifact.
+    is_ahead: bool = False  # An event names an item that is newer than the shelf.
+    email: str | None = None  # Only `everyone` reads it.
 
 
-def find(live: Live, user: str | None, session: str | None) -> Visitor:
-    """A session that has joined a user stands for that user, unless the request names another."""
-    refs = [prefix + ref for prefix, ref in ((Customer.USER, user), (Customer.SESSION, session)) if ref]
-    found = {row.ref[:2]: row for row in Customer.objects.filter(ref__in=refs)}
-    person, visit = found.get(Customer.USER), found.get(Customer.SESSION)
-    if visit and visit.alias_of and not user:
-        person = Customer.objects.filter(pk=visit.alias_of).first()
-    ids = [person.pk, *Customer.objects.filter(alias_of=person.pk).values_list("pk", flat=True)] if person else []
-    if visit and not visit.alias_of:
-        ids.append(visit.pk)
-    fresh = list(_fresh_events(live, ids))
-    if person is None:
-        return _visitor(live, user, {}, ids, fresh)
-    return _visitor(live, person.ref.removeprefix(Customer.USER), person.attributes, ids, fresh)
+class _Tail(NamedTuple):
+    """The events since the build."""
+
+    ids: list[int]  # Of the customer's names, their own first.
+    revision: int
+    events: Events = NO_EVENTS
+    is_ahead: bool = False
 
 
-def everyone(live: Live) -> Iterator[Visitor]:
+def find(live: Live, user: str | None, session: str | None, *, follow_session: bool = True) -> Visitor:
+    """A session that has joined a user stands for that user, unless the request names another or may not follow."""
+    attributes: Mapping[str, Any] = {}
+    tails = []
+    if user:
+        _, attributes, tail = _look_up(live, Customer.USER + user)
+        tails.append(tail)
+    if session:
+        owner, of_owner, tail = _look_up(live, Customer.SESSION + session)
+        if owner is None:
+            tails.append(tail)
+        elif follow_session and not user:
+            user, attributes, tails = owner, of_owner, [tail]
+    return _visitor(live, user, attributes, tails)
+
+
+def owner_of(session: str) -> str | None:
+    """The user whom the session has joined."""
+    refs = (row[1] for row in _CUSTOMER(Customer.SESSION + session, 2**62))
+    return next((ref.removeprefix(Customer.USER) for ref in refs if ref.startswith(Customer.USER)), None)
+
+
+def _look_up(live: Live, ref: str) -> tuple[str | None, Mapping[str, Any], _Tail]:
+    kept: _Tail | None = live.long_tails.get(ref)
+    since = kept.revision if kept else live.held_revision
+    user, attributes, ids, fresh = None, {}, list[int](), []
+    for row in _CUSTOMER(ref, since):
+        if row[2] is not None:
+            fresh.append(row)
+        elif row[1].startswith(Customer.USER):
+            user, attributes = row[1].removeprefix(Customer.USER), from_json(row[-1])
+            ids.insert(0, row[0])
+        else:
+            ids.append(row[0])
+    if kept and set(kept.ids) != set(ids):
+        live.long_tails.pop(ref, None)
+        return _look_up(live, ref)
+    tail = _extended(live, kept or _Tail(ids, since), fresh)
+    if len(tail.events.item) >= _LONG_TAIL and not tail.is_ahead:
+        if len(live.long_tails) >= _KEPT_TAILS:
+            live.long_tails.clear()
+        live.long_tails[ref] = tail
+    return user, attributes, tail
+
+
+def everyone(live: Live, channel: str | None = None) -> Iterator[Visitor]:
+    """With a channel, only those who have consented to it."""
     users = bulk.read(Customer.objects.filter(ref__startswith=Customer.USER), _USERS).sort_by("id")
     sessions = defaultdict(list)
     for session, joined in Customer.objects.filter(alias_of__isnull=False).values_list("pk", "alias_of"):
         sessions[joined].append(session)
+    since = live.held_revision
     for start in range(0, users.num_rows, _PAGE):
         page = records.decode(users.slice(start, _PAGE))
         owner = {pk: user["id"] for user in page for pk in (user["id"], *sessions.get(user["id"], ()))}
-        fresh, ids = defaultdict(list), list(owner)
-        for at in range(0, len(ids), _PAGE):
-            for event in _fresh_events(live, ids[at : at + _PAGE]):
+        fresh = defaultdict(list)
+        for events in bulk.matching(Event.objects.filter(revision__gt=since), "customer_id", list(owner)):
+            for event in events.values_list(*_EVENT_FIELDS):
                 fresh[owner[event[0]]].append(event)
         for user in page:
-            own = [user["id"], *sessions.get(user["id"], ())]
-            yield _visitor(live, user["ref"].removeprefix(Customer.USER), user["attributes"], own, fresh[user["id"]])
+            if channel is None or user["consent"].get(channel, [False])[0]:
+                tail = _extended(live, _Tail([user["id"], *sessions.get(user["id"], ())], since), fresh[user["id"]])
+                yield _visitor(live, user["ref"].removeprefix(Customer.USER), user["attributes"], [tail], user["email"])
 
 
-def _held_revision(live: Live) -> int:
-    """Up to which the artifact's histories can be trusted: not at all, if stored events have changed since."""
-    revision = live.edition.artifact.revision
-    return revision if live.state.rewrite_revision <= revision else 0
-
-
-def _fresh_events(live: Live, ids: Sequence[int]) -> QuerySet[Event, Any]:
-    events = Event.objects.filter(customer_id__in=ids, revision__gt=_held_revision(live)).order_by("time", "id")
-    events = events if live.state.revision > _held_revision(live) else events.none()
-    return events.values_list("customer_id", "item_id", "type", "time", "quantity", "rating")
+def _extended(live: Live, tail: _Tail, fresh: Sequence[tuple[Any, ...]]) -> _Tail:
+    if not fresh:
+        return tail
+    edition = live.edition
+    _, types, micros, _, revisions, item_ids, quantity, rating, *_ = zip(
+        *sorted(fresh, key=lambda event: event[2:4]), strict=True
+    )
+    variant, nobody = edition.shelf.rows_of(np.array(item_ids)), np.full(len(fresh), -1)
+    amounts = np.array(quantity, np.float64), np.array(rating, np.float64)
+    days = np.array(micros) / times.DAY
+    events = edition.artifact.reading.events(
+        EventColumns(nobody, variant, np.arange(len(fresh)), types, days, nobody, *amounts)
+    )
+    if is_ahead := bool(variant.min() < 0):
+        events = events.at(variant >= 0)
+    events = events._replace(item=edition.product[events.item])
+    return _Tail(
+        tail.ids, max(revisions), tail.events.followed_by(events) if len(tail.events.item) else events, is_ahead
+    )
 
 
 def _visitor(
-    live: Live, user: str | None, attributes: Mapping[str, Any], ids: Sequence[int], fresh: Sequence[LiveEvent]
+    live: Live, user: str | None, attributes: Mapping[str, Any], tails: Sequence[_Tail], email: str | None = None
 ) -> Visitor:
     edition = live.edition
-    rows = [edition.artifact.row_of(pk) for pk in ids]
-    parts = [edition.artifact.history(row) for row in rows if row >= 0 and _held_revision(live)]
+    rows = [edition.artifact.row_of(pk) for tail in tails for pk in tail.ids]
+    parts = [edition.artifact.history(row) for row in rows if row >= 0 and live.held_revision]
     if edition.regrouped:
         parts = [part._replace(item=edition.renamed[part.item]) for part in parts]
-    if fresh:
-        _, item_ids, types, micros, quantity, rating = zip(*fresh, strict=True)
-        variant, nobody = edition.shelf.rows_of(np.array(item_ids)), np.full(len(fresh), -1)
-        item = np.append(edition.product, -1)[variant]
-        days = np.array(micros) / times.DAY
-        amounts = np.array(quantity, np.float64), np.array(rating, np.float64)
-        columns = EventColumns(nobody, item, np.arange(len(fresh)), types, days, nobody, *amounts)
-        parts.append(edition.artifact.reading.events(columns).at(item >= 0))
+    is_ahead = False
+    for tail in tails:
+        is_ahead |= tail.is_ahead
+        if len(tail.events.item):
+            parts.append(tail.events)
     history = reduce(Events.followed_by, parts).settled() if parts else NO_EVENTS
-    return Visitor(user, attributes, history, rows[0] if rows else -1)
+    return Visitor(user, attributes, history, rows[0] if rows else -1, is_ahead, email)

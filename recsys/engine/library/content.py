@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 import numpy as np
 import scipy.sparse as sp
 from pydantic import Field
@@ -8,6 +10,7 @@ from recsys.engine.model import Arrays, Config, Events, Memory, MemoryItems, Mod
 from recsys.engine.query import Query
 from recsys.engine.selection import top
 from recsys.engine.table import Table
+from recsys.engine.tags import Tagging
 
 
 class ContentConfig(Config):
@@ -32,12 +35,12 @@ class Content(Model[ContentConfig]):
 
     @classmethod
     def fit(cls, data: Dataset, config: ContentConfig) -> Arrays:
-        tags = data.products.tags
-        holders = np.bincount(tags.indices, minlength=tags.shape[1])
-        rarity = np.log((data.n_items + 1) / np.maximum(holders, 1))[tags.indices]
-        vectors = sp.csr_array((rarity, tags.indices, tags.indptr), tags.shape)
-        vectors.data /= np.repeat(np.sqrt(vectors.power(2).sum(axis=1)), np.diff(tags.indptr))
-        return nest("tags", Table.arrays(vectors)) | nest("holders", Table.arrays(vectors.T.tocsr()))
+        return _weighed(data.products.tags) | nest("tagging", data.products.tagging._asdict())
+
+    def with_arrivals(self, tags: Sequence[Sequence[str]]) -> "Content":
+        """The model that a fit would give, had it seen items with these tags too."""
+        tagging = Tagging(**unnest("tagging", self.arrays)).followed_by(Tagging.of(tags))
+        return Content(self.config, _weighed(tagging.shared()), self.n_items + len(tags))
 
     def score(self, query: Query) -> Floats:
         taste = self.tags.spread(*query.profile(self.config.events, self.config.memory_days, self.config.memory_items))
@@ -47,3 +50,11 @@ class Content(Model[ContentConfig]):
     def reasons(self, query: Query, items: Ints) -> list[Reason]:
         profile = query.profile(self.config.events, self.config.memory_days, self.config.memory_items)
         return [Reason(self.why, source) for source in self.tags.closest_rows(*profile, items).tolist()]
+
+
+def _weighed(tags: sp.csr_array) -> Arrays:
+    holders = np.bincount(tags.indices, minlength=tags.shape[1])
+    rarity = np.log((tags.shape[0] + 1) / np.maximum(holders, 1))[tags.indices]
+    vectors = sp.csr_array((rarity, tags.indices, tags.indptr), tags.shape)
+    vectors.data /= np.repeat(np.sqrt(vectors.power(2).sum(axis=1)), np.diff(tags.indptr))
+    return nest("tags", Table.arrays(vectors)) | nest("holders", Table.arrays(vectors.T.tocsr()))

@@ -1,0 +1,81 @@
+"""Load for a server on this machine: as much as it takes, through wrk, or at a steady rate."""
+
+import asyncio
+import json
+import os
+import re
+import subprocess
+import tempfile
+import time
+import urllib.request
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+
+CONNECTIONS = 16
+_SCRIPT = """
+local requests, at = {}, 0
+function init(arguments)
+  for path in io.lines(arguments[1]) do requests[#requests + 1] = wrk.format("GET", path) end
+end
+function request()
+  at = at % #requests + 1
+  return requests[at]
+end
+"""
+
+
+@dataclass(frozen=True)
+class Load:
+    port: int
+    key: str
+    paths: list[str]
+
+    def fetch(self, path: str, body: Any = None) -> Any:
+        data = None if body is None else json.dumps(body).encode()
+        request = urllib.request.Request(f"http://127.0.0.1:{self.port}{path}", data)
+        request.add_header("Authorization", f"Bearer {self.key}")
+        with urllib.request.urlopen(request, timeout=60) as response:
+            return json.load(response)
+
+    def peak(self, seconds: int, connections: int = CONNECTIONS) -> float:
+        """Requests a second. Any answer but 200 is an error."""
+        with tempfile.NamedTemporaryFile("w") as script, tempfile.NamedTemporaryFile("w") as paths:
+            for file, text in ((script, _SCRIPT), (paths, "\n".join(self.paths))):
+                print(text, file=file, flush=True)
+            options = ["-t1", f"-c{connections}", f"-d{seconds}s", "-s", script.name]
+            target = ["-H", f"Authorization: Bearer {self.key}", f"http://127.0.0.1:{self.port}", "--", paths.name]
+            core = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
+            report = subprocess.run(
+                [*core, "wrk", *options, *target], check=True, capture_output=True, text=True
+            ).stdout
+        if "Non-2xx" in report:
+            raise RuntimeError(report)
+        return float(re.findall(r"Requests/sec:\s*(\S+)", report)[0])
+
+    def p99(self, rate: float, seconds: float) -> float:
+        """In milliseconds, counted from when each request was due, so that a stall cannot hide by delaying others."""
+        due = np.cumsum(np.random.default_rng(0).exponential(1 / rate, int(rate * seconds)))
+        return float(np.quantile(asyncio.run(self._paced(due.tolist())), 0.99) * 1000)
+
+    async def _paced(self, due: list[float]) -> list[float]:
+        start, waits = time.perf_counter() + 0.1, []
+        plan = zip(due, cycle(self.paths))
+        headers = f" HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {self.key}\r\n\r\n"
+
+        async def one_connection() -> None:
+            reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
+            for moment, path in plan:
+                await asyncio.sleep(start + moment - time.perf_counter())
+                writer.write(f"GET {path}{headers}".encode())
+                head = await reader.readuntil(b"\r\n\r\n")
+                if not head.startswith(b"HTTP/1.1 200"):
+                    raise RuntimeError(head)
+                await reader.readexactly(int(re.findall(rb"(?i)content-length: (\d+)", head)[0]))
+                waits.append(time.perf_counter() - start - moment)
+            writer.close()
+
+        await asyncio.gather(*(one_connection() for _ in range(CONNECTIONS)))
+        return waits

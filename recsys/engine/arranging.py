@@ -1,0 +1,131 @@
+"""A shop's boosts, caps, pins and floor, applied to a pipeline's list as if that list were complete."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Final, NamedTuple, Protocol
+
+import numpy as np
+
+from recsys.engine.compiled import Bools, Floats, Ints, serving_kernel
+from recsys.engine.part import DEPTH, Ranking
+from recsys.engine.pipeline import PINNED
+from recsys.engine.query import Query
+
+_DEEPER: Final = 8
+
+
+class Recommend(Protocol):
+    def __call__(self, query: Query, offered: Bools, count: int, *, repeats: bool, pad: bool) -> Ranking: ...
+
+
+class Caps(NamedTuple):
+    """Item i belongs to `groups[bounds[i]:bounds[i + 1]]`, and a list may hold `room[g]` items of group g."""
+
+    bounds: Ints
+    groups: Ints
+    room: Ints
+
+    @staticmethod
+    def of(items: np.ndarray, groups: np.ndarray, room: np.ndarray, n_items: int) -> "Caps":
+        """From pairs of item and group."""
+        width = max(len(room), 1)
+        items, groups = np.divmod(np.unique(items.astype(np.int64) * width + groups), width)
+        bounds = np.append(0, np.cumsum(np.bincount(items, minlength=n_items)))
+        return Caps(*(each.astype(np.int32) for each in (bounds, groups, room)))
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Filters and hides are not here: they decide what is offered."""
+
+    caps: Caps
+    factors: Floats | None = None  # By item.
+    pins: Sequence[tuple[int, int]] = ()  # (rank, item), by rank.
+    floor: float = 0
+
+    @cached_property
+    def is_empty(self) -> bool:
+        return self.factors is None and not (len(self.caps.groups) or self.pins or self.floor)
+
+    @cached_property
+    def highest_factor(self) -> np.float32:
+        return np.float32(1 if self.factors is None else self.factors.max(initial=0))
+
+
+def arrange(
+    recommend: Recommend,
+    query: Query,
+    offered: Bools,
+    count: int,
+    policy: Policy,
+    shown: Ints,
+    *,
+    repeats: bool,
+    pad: bool,
+) -> Ranking:
+    """The next `count` items of one long list, of which earlier pages have `shown` the start."""
+    if policy.is_empty and not len(shown):
+        return recommend(query, offered, count, repeats=repeats, pad=pad)
+    bounds, groups, room = policy.caps
+    room, free = room.copy(), query.permitted(offered, repeats=repeats)
+    _take(shown, np.ones(len(free), bool), bounds, groups, room, len(shown), True)
+    free[shown] = False
+    pinned = np.array([item for _, item in policy.pins], np.int32)
+    pins = [policy.pins[at] for at in _take(pinned, free, bounds, groups, room, len(pinned), False).tolist()]
+
+    # Many scores are relative to the best on offer. A floor must not let a weak item by for want of rivals.
+    rivals = np.ones(len(offered), bool) if policy.floor else offered
+    floor, depth = np.float32(policy.floor), max(DEPTH, len(shown) + count)
+    while True:
+        ranking = recommend(query, rivals, depth, repeats=repeats, pad=pad and not policy.floor)
+        complete = len(ranking.items) < depth or ranking.scores[-1] < floor
+        unseen_best = 0 if complete else ranking.scores[-1] * policy.highest_factor
+        ranking = _boosted(ranking, policy.factors, floor)
+        ranking = ranking.at(_take(ranking.items, free.copy(), bounds, groups, room.copy(), count, False))
+        if complete or (len(ranking.items) == count and ranking.scores[-1] >= unseen_best):
+            return _with_pins(ranking, pins, len(shown), policy.floor).at(slice(count))
+        depth *= _DEEPER
+
+
+def _boosted(ranking: Ranking, factors: Floats | None, floor: np.float32) -> Ranking:
+    """A boost cannot lift an item over the floor, but a demotion can sink one below it."""
+    if floor:
+        ranking = ranking.at(ranking.scores >= floor)
+    if factors is None:
+        return ranking
+    scores = ranking.scores * factors[ranking.items]
+    return ranking._replace(scores=scores).at(np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= floor)])
+
+
+def _with_pins(ranking: Ranking, pins: Sequence[tuple[int, int]], first: int, floor: float) -> Ranking:
+    """A pin takes the score of the item that follows it, so that scores never rise down the list."""
+    if not pins:
+        return ranking
+    items, scores, sources = (column.tolist() for column in ranking)
+    at = -1
+    for rank, item in pins:
+        at = min(max(rank - 1 - first, at + 1), len(items))
+        scores.insert(at, scores[min(at, len(scores) - 1)] if scores else floor)
+        items.insert(at, item)
+        sources.insert(at, PINNED)
+    return Ranking(np.array(items, np.int32), np.array(scores, np.float32), np.array(sources, np.int32))
+
+
+@serving_kernel
+def _take(items: Ints, free: Bools, bounds: Ints, groups: Ints, room: Ints, count: int, regardless: bool) -> Ints:
+    """The places of the first items that are free and have room, both of which they use up."""
+    places, found = np.empty(min(count, len(items)), np.int32), 0
+    for at in range(len(items)):
+        if found == count:
+            break
+        item = items[at]
+        fits = free[item]
+        for entry in range(bounds[item], bounds[item + 1]):
+            fits &= regardless or room[groups[entry]] > 0
+        if fits:
+            for entry in range(bounds[item], bounds[item + 1]):
+                room[groups[entry]] -= 1
+            free[item], places[found] = False, at
+            found += 1
+    return places[:found]

@@ -1,0 +1,112 @@
+"""The log of scorecards. A request only appends to a queue in memory; a thread writes that out in batches."""
+
+import logging
+import secrets
+import threading
+import time
+from collections import defaultdict, deque
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Final
+
+import pyarrow as pa
+from django.db import Error, connection
+from django.utils import timezone
+from pydantic_core import to_json
+
+from recsys.catalog import times
+from recsys.serving.models import Impression
+from tenants import bulk, jobs
+from tenants.memory import Kept
+from tenants.models import Job, Tenant
+from tenants.scope import current_tenant_id, tenant_scope
+
+if TYPE_CHECKING:
+    from recsys.serving.lister import Lister
+
+log = logging.getLogger(__name__)
+EXPIRY_JOB: Final = "impressions.expire"
+FLUSH_SECONDS: Final = 0.5
+MOST_WAITING: Final = 200_000  # While the database is away. Past this, the oldest are dropped.
+_BATCH: Final = 10_000
+_text, _number = pa.string(), pa.int64()
+_ROW: Final = pa.struct(
+    {"ref": _text, "time": _number, "recommender_id": _number, "recommender_name": _text, "version": _number}
+    | {"build_id": _number, "placement": _text, "user": _text, "session": _text, "first_rank": _number, "items": _text}
+)
+_waiting: deque[tuple[int, tuple[Any, ...]]] = deque(maxlen=MOST_WAITING)
+_expiry_planned: Kept[float] = Kept(10_000)
+
+
+def _id_at(micros: int) -> str:
+    return f"{micros:014x}"
+
+
+def new_id() -> str:
+    """Ids start with the time, so one index finds a scorecard, a period, and what has expired."""
+    return _id_at(time.time_ns() // 1000) + secrets.token_hex(9)
+
+
+def row_of(card: dict[str, Any], lister: "Lister", user: str | None, session: str | None) -> tuple[Any, ...]:
+    live, ref = lister.live, card["id"]
+    made_by = live.recommender.id, live.recommender.name, live.terms.version.number, live.build_id
+    items = to_json([entry["item"] for entry in card["items"]])
+    return ref, int(ref[:14], 16), *made_by, lister.request.placement, user, session, len(lister.marks) + 1, items
+
+
+def record(card: dict[str, Any], lister: "Lister", user: str | None, session: str | None) -> None:
+    _waiting.append((current_tenant_id(), row_of(card, lister, user, session)))
+
+
+def store(rows: list[tuple[Any, ...]]) -> None:
+    """Storing a row twice is harmless."""
+    bulk.insert(Impression, pa.Table.from_struct_array(pa.array(rows, _ROW)), unique="ref")
+    _expiry_planned.renew(None, _plan_expiry)
+
+
+def flush() -> None:
+    """What the database does not take goes back in the queue."""
+    by_tenant = defaultdict(list)
+    for _ in range(len(_waiting)):
+        tenant_id, row = _waiting.popleft()
+        by_tenant[tenant_id].append(row)
+    for tenant_id, rows in by_tenant.items():
+        try:
+            with tenant_scope(tenant_id):
+                store(rows)
+        except Error as error:
+            log.warning("Could not log %s scorecards yet: %s", len(rows), type(error).__name__)
+            _waiting.extendleft((tenant_id, row) for row in reversed(rows[: MOST_WAITING - len(_waiting)]))
+            connection.close()
+
+
+def start_writing() -> None:
+    """For a web process. The thread is no daemon, so that a process that is asked to stop writes its last batch."""
+
+    def write() -> None:
+        running = True
+        while running:
+            threading.main_thread().join(FLUSH_SECONDS)
+            running = threading.main_thread().is_alive()
+            try:
+                flush()
+            except Exception:
+                log.exception("A batch of scorecards could not be logged")
+
+    threading.Thread(target=write, name="impressions", daemon=False).start()
+
+
+def _plan_expiry(planned: float | None) -> float:
+    if planned is not None and time.monotonic() < planned + 3600:
+        return planned
+    if not Job.objects.filter(kind=EXPIRY_JOB).exists():
+        jobs.enqueue(EXPIRY_JOB, 0, due=timezone.now() + timedelta(days=1))
+    return time.monotonic()
+
+
+def expire() -> None:
+    """Deletes a batch of what is past the tenant's retention period, and plans the next run if there is need of one."""
+    days = Tenant.objects.get(pk=current_tenant_id()).scorecard_days
+    old = Impression.objects.filter(ref__lt=_id_at(times.now() - days * times.DAY)).order_by("ref")
+    deleted, _ = Impression.objects.filter(pk__in=old.values("pk")[:_BATCH]).delete()
+    if Impression.objects.exists():
+        jobs.enqueue(EXPIRY_JOB, 0, due=timezone.now() + timedelta(days=deleted < _BATCH))

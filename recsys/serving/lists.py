@@ -1,0 +1,77 @@
+"""Many customers' lists as CSV or JSON Lines. Each is the list that the API would give."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, Final, TextIO
+
+from pydantic_core import to_json
+
+from recsys.engine.values import as_list, text_of
+from recsys.serving import impressions, visitors
+from recsys.serving.lister import Lister
+from recsys.serving.live import open_recommender
+from recsys.serving.shapes import ExportRequest, Who
+from recsys.serving.visitors import Visitor
+from tenants.spreadsheet import as_text
+
+_BATCH: Final = 2000
+_REASONS: Final = ("source", "reason")
+
+
+def checked(name: str, wanted: ExportRequest) -> Lister:
+    """Refuses a bad filter before anything is written."""
+    lister = Lister(open_recommender(name, recheck=True), wanted.for_each_customer())
+    lister.page(Visitor())
+    return lister
+
+
+def write(name: str, wanted: ExportRequest, out: TextIO, only: Who | None = None) -> Iterator[int]:
+    """For every customer, or `only` one visitor. Yields, now and then, how many are done."""
+    lister = checked(name, wanted)
+    people = iter(
+        [visitors.find(lister.live, only.user, None)] if only else visitors.everyone(lister.live, wanted.channel)
+    )
+    table, done = csv.writer(out, lineterminator="\n"), 0
+    if wanted.format == "csv":
+        table.writerow(_header(wanted))
+    while batch := list(islice(people, _BATCH)):
+        logged = []
+        for visitor in batch:
+            card = _card(lister, visitor, wanted)
+            if wanted.placement:
+                logged.append(impressions.row_of(card, lister, visitor.user, None))
+            if wanted.format == "csv":
+                table.writerows(_rows(card, wanted))
+            else:
+                out.write(to_json(card).decode() + "\n")
+        if logged:
+            impressions.store(logged)
+        yield (done := done + len(batch))
+
+
+def _card(lister: Lister, visitor: Visitor, wanted: ExportRequest) -> dict[str, Any]:
+    card: dict[str, Any] = {"user": visitor.user}
+    if wanted.channel:
+        card["email"] = visitor.email
+    if wanted.placement:
+        card["id"] = impressions.new_id()
+    card["items"] = lister.entries(lister.page(visitor), explained=wanted.reasons or wanted.format == "jsonl")
+    return card
+
+
+def _header(wanted: ExportRequest) -> list[str]:
+    optional = {"email": wanted.channel, "scorecard": wanted.placement} | dict.fromkeys(_REASONS, wanted.reasons)
+    named = [name for name, given in optional.items() if given]
+    return ["user", "item", "rank", "score", *named, *map(as_text, dict.fromkeys(wanted.fields))]
+
+
+def _rows(card: dict[str, Any], wanted: ExportRequest) -> Iterable[list[Any]]:
+    user, *own = (as_text(card[name] or "") for name in ("user", "email", "id") if name in card)
+    for entry in card["items"]:
+        row = [user, as_text(entry["item"]), entry["rank"], entry["score"], *own]
+        if wanted.reasons:
+            row += [as_text(entry[name]) for name in _REASONS]
+        if wanted.fields:
+            row += [as_text(", ".join(map(text_of, as_list(value)))) for value in entry["fields"].values()]
+        yield row

@@ -1,0 +1,154 @@
+"""A version's filter and rules, and a request's filter, turned into arrays over an edition's products."""
+
+import json
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Final, NamedTuple
+
+import numpy as np
+
+from recsys.engine import filters
+from recsys.engine.arranging import Caps, Policy
+from recsys.engine.compiled import Bools, Floats, Ints
+from recsys.engine.filters import Filter, Name
+from recsys.recommenders import filter_names, rules, templates
+from recsys.recommenders.models import Version
+from recsys.serving.edition import Edition
+
+Values = Mapping[Name, Any]
+_KEPT_ROWS: Final = 2_000_000  # Over all of a recommender's kept offers.
+
+
+class Offer(NamedTuple):
+    """By product."""
+
+    allowed: Bools
+    variant: Ints  # The shelf row to show: the best-selling variant that passes.
+    policy: Policy
+
+
+@dataclass(frozen=True, eq=False)
+class Clause:
+    """A rule, ready to apply. Filters and the category setting are clauses too."""
+
+    cause: str  # As `why-not` names it.
+    rule: rules.Rule
+    where: Filter | None
+    number: int | None = None  # Its place in the version's rules.
+
+    @staticmethod
+    def of_filter(cause: str, text: str) -> "Clause":
+        return Clause(cause, rules.Rule(kind="filter", where=text), filters.parse(text))
+
+
+class Terms:
+    def __init__(self, edition: Edition, version: Version, time_zone: str) -> None:
+        self.edition, self.version = edition, version
+        self.settings = templates.declaration(version.template.source).values(version.settings)
+        category = self.settings["category"] and f"{json.dumps(self.settings['category'])} in categories"
+        stored = {"category": category, "filter": version.filter}
+        self._always = [Clause.of_filter(cause, text) for cause, text in stored.items() if text]
+        self._rules = [
+            (
+                Clause(rule.kind, rule, filters.parse(rule.where) if rule.where else None, number),
+                filters.parse(rule.when) if rule.when else None,
+                *rule.period(time_zone),
+            )
+            for number, rule in enumerate(rules.read(version.rules))
+        ]
+        self._asked: dict[tuple[str, frozenset[str] | None], Clause] = {}
+        self._offers: dict[tuple[Any, ...], Offer] = {}
+
+    def asked(self, text: str, public: frozenset[str] | None) -> Clause:
+        """A request's filter, checked."""
+        if (clause := self._asked.get((text, public))) is None:
+            with filter_names.refusing():
+                clause = Clause.of_filter("request_filter", text)
+                assert clause.where is not None
+                if public is not None:
+                    filter_names.verify_public(clause.where, public)
+                filter_names.verify(clause.where, self.edition.shelf, self.version.verified_names)
+            self._asked = (self._asked if len(self._asked) < 100 else {}) | {(text, public): clause}
+        return clause
+
+    def in_force(self) -> list[tuple[Clause, Filter | None]]:
+        """The clauses whose dates hold now, each with its `when`."""
+        now = time.time()
+        timely = [(clause, when) for clause, when, starts, ends in self._rules if starts <= now < ends]
+        return [(clause, None) for clause in self._always] + timely
+
+    def offer(self, clauses: Sequence[tuple[Clause, Values]], only: Bools | None = None) -> Offer:
+        """`only` narrows it to some shelf rows."""
+        if only is not None:
+            return self._make(clauses, self.edition.shelf.offered & only)
+        key = tuple([(clause, repr(values)) if values else clause for clause, values in clauses])
+        if (found := self._offers.get(key)) is None:
+            if len(self._offers) > min(200, _KEPT_ROWS // (self.edition.size + 1)):
+                self._offers = {}
+            found = self._offers[key] = self._make(clauses, self.edition.shelf.offered)
+        return found
+
+    def passing(self, clause: Clause, values: Values) -> Bools:
+        """The shelf rows that a filter or a hide lets by."""
+        return self._picked(clause, values) != (clause.rule.kind == "hide")
+
+    def _picked(self, clause: Clause, values: Values) -> Bools:
+        edition = self.edition
+        if clause.rule.items:
+            return np.isin(edition.product, edition.products_of(clause.rule.items))
+        with filter_names.refusing():
+            found = clause.where.matches(edition.column, values) if clause.where else True
+        return np.broadcast_to(found, len(edition.product))
+
+    def _make(self, clauses: Sequence[tuple[Clause, Values]], passing: Bools) -> Offer:
+        edition = self.edition
+        of_kind: dict[str, list[tuple[Clause, Values]]] = {kind: [] for kind in rules.KINDS}
+        for clause, values in clauses:
+            of_kind[clause.rule.kind].append((clause, values))
+        for clause, values in of_kind["filter"] + of_kind["hide"]:
+            passing = passing & self.passing(clause, values)
+        variant = edition.best_variants(passing)
+        pins = []
+        for clause, _ in of_kind["pin"]:
+            for rank, ref in enumerate(clause.rule.items or (), clause.rule.position or 1):
+                for product in edition.products_of([ref]).tolist():
+                    pins.append((rank, product))
+                    if (row := edition.row_of(ref)) is not None and passing[row]:
+                        variant[product] = row
+        factors = None
+        for clause, values in of_kind["boost"]:
+            factors = self._factors(clause, values)[variant] * (np.float32(1) if factors is None else factors)
+        policy = Policy(
+            self._caps([clause.rule for clause, _ in of_kind["cap"]], variant),
+            None if factors is None else np.clip(factors, 1e-9, 1e9),
+            sorted(pins, key=lambda pin: pin[0]),
+            max((clause.rule.score or 0 for clause, _ in of_kind["floor"]), default=0),
+        )
+        return Offer(variant >= 0, variant, policy)
+
+    def _factors(self, clause: Clause, values: Values) -> Floats:
+        """By shelf row. With `by`, the share of the factor is the share of the other values that an item's exceeds."""
+        share = self._picked(clause, values).astype(np.float64)
+        if clause.rule.by:
+            numbers = self.edition.column(clause.rule.by).numbers
+            known = ~np.isnan(numbers) & self.edition.shelf.offered
+            levels = np.unique(numbers[known])
+            share *= known * np.searchsorted(levels, numbers) / max(len(levels) - 1, 1)
+        return np.power(clause.rule.factor or 1, share).astype(np.float32)
+
+    def _caps(self, caps: Sequence[rules.Rule], variant: Ints) -> Caps:
+        edition = self.edition
+        if not caps:
+            return edition.no_caps
+        # An item of an earlier page may have sold out since, and still counts.
+        counts = np.zeros(len(edition.product) + 1, bool)
+        counts[np.where(variant >= 0, variant, edition.described_by)] = True
+        items, groups, room = [], [], list[int]()
+        for cap in caps:
+            column = edition.column(cap.by or "")
+            held = counts[column.rows]
+            items.append(edition.product[column.rows[held]])
+            groups.append(column.codes[held] + len(room))
+            room += [cap.most or 0] * len(column.keys)
+        return Caps.of(np.concatenate(items), np.concatenate(groups), np.array(room), edition.size)

@@ -1,0 +1,66 @@
+"""The scorecard route beneath Django's middleware and DRF, which would cost more than the scorecard itself.
+
+It calls the same functions as the view does, and answers only when they succeed. Whatever it cannot answer goes on to
+the view, so refusals and failures are worded in one place.
+"""
+
+import io
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Final
+from urllib.parse import parse_qs
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+from django.conf import settings
+from django.db import Error, connection
+from django.http.request import split_domain_port, validate_host
+from pydantic_core import to_json
+
+from recsys.serving import scorecards
+from recsys.serving.shapes import ScorecardRequest
+from tenants import api, keys
+from tenants.errors import Refused
+from tenants.scope import tenant_scope
+
+_ROUTE: Final = re.compile(r"/api/v1/recommenders/([-a-zA-Z0-9_]+)/scorecard")
+_HEADERS: Final = list(scorecards.HEADERS.items())
+_LONGEST_BODY: Final = 2**16
+
+
+def around(django: WSGIApplication) -> WSGIApplication:
+    def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        if (route := _ROUTE.fullmatch(environ["PATH_INFO"])) and _is_ours(environ.get("HTTP_HOST", "")):
+            try:
+                if answer := _answer(route[1], environ):
+                    start_response("200 OK", answer[0])
+                    return [answer[1]]
+            except (Refused, ValueError):
+                pass
+            except Error:
+                connection.close()  # The view tries again, on a new one.
+        return django(environ, start_response)
+
+    return application
+
+
+@lru_cache(maxsize=100)
+def _is_ours(host: str) -> bool:
+    return validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)
+
+
+def _answer(name: str, environ: WSGIEnvironment) -> tuple[list[tuple[str, str]], bytes] | None:
+    key = keys.authenticate(environ.get("HTTP_AUTHORIZATION", ""), from_memory=True)
+    headers = _HEADERS + keys.admit(key, environ.get("HTTP_ORIGIN"))
+    method, query = environ["REQUEST_METHOD"], environ.get("QUERY_STRING", "")
+    if method == "GET" and query.isascii():
+        pairs = parse_qs(query, keep_blank_values=True, max_num_fields=settings.DATA_UPLOAD_MAX_NUMBER_FIELDS)
+        request = api.read_query(ScorecardRequest, pairs.items())
+    elif method == "POST" and not query and 0 < (length := int(environ.get("CONTENT_LENGTH") or 0)) <= _LONGEST_BODY:
+        body = environ["wsgi.input"].read(length)
+        environ["wsgi.input"] = io.BytesIO(body)
+        request = api.read_body(ScorecardRequest, body)
+    else:
+        return None
+    with tenant_scope(key.tenant_id):
+        return headers, to_json(scorecards.serve(name, request, key))
