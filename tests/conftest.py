@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis
 
+from recsys.serving import impressions
 from tenants import memory
 from tests.instances import Instance
 from tests.shops import Shop
@@ -20,6 +21,7 @@ def rival(db, settings):
     """A second tenant, present in every test that has a first."""
     shutil.rmtree(settings.RECO_HOME / "tenants", ignore_errors=True)  # SQLite reuses ids after a rollback.
     memory.forget_all()
+    impressions.waiting.clear()
     return Shop("rival")
 
 

@@ -1,8 +1,10 @@
 """A tenant as its users reach it: through the API with its key, and through the `reco` command."""
 
 import contextlib
+import hmac
 import io
 import json
+import time
 from dataclasses import dataclass
 
 from django.test import Client
@@ -35,6 +37,12 @@ def reco(*words):
             err.write(stop.code if isinstance(stop.code, str) else "")
     out.flush()
     return Outcome(code, out.buffer.getvalue().decode(), err.getvalue())
+
+
+def sign(secret, user, seconds=3600):
+    """A customer token, made as docs/widget.md says."""
+    expires = int(time.time() + seconds)
+    return f"{expires}.{hmac.new(secret.encode(), f'{expires}.{user}'.encode(), 'sha256').hexdigest()}.{user}"
 
 
 class Shop:

@@ -102,7 +102,7 @@ def _with_pins(ranking: Ranking, pins: Sequence[tuple[int, int]], first: int, fl
     """A pin takes the score of the item that follows it, so that scores never rise down the list."""
     if not pins:
         return ranking
-    items, scores, sources = (column.tolist() for column in ranking)
+    items, scores, sources = ranking.items.tolist(), ranking.scores.tolist(), ranking.sources.tolist()
     at = -1
     for rank, item in pins:
         at = min(max(rank - 1 - first, at + 1), len(items))

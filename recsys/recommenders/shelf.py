@@ -100,7 +100,7 @@ class Shelf:
         """The id itself if an item has it, else that of the first variant of the group."""
         if name in self.row_of:
             return name
-        rows = np.flatnonzero(self.key == self.keys[name]) if name in self.keys else []
+        rows = np.flatnonzero(self.key == self.keys.get(name, -1))
         return self.records[rows[0]]["ref"] if len(rows) else None
 
     @cached_property

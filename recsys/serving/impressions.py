@@ -33,7 +33,7 @@ _ROW: Final = pa.struct(
     {"ref": _text, "time": _number, "recommender_id": _number, "recommender_name": _text, "version": _number}
     | {"build_id": _number, "placement": _text, "user": _text, "session": _text, "first_rank": _number, "items": _text}
 )
-_waiting: deque[tuple[int, tuple[Any, ...]]] = deque(maxlen=MOST_WAITING)
+waiting: deque[tuple[int, tuple[Any, ...]]] = deque(maxlen=MOST_WAITING)
 _expiry_planned: Kept[float] = Kept(10_000)
 
 
@@ -54,7 +54,7 @@ def row_of(card: dict[str, Any], lister: "Lister", user: str | None, session: st
 
 
 def record(card: dict[str, Any], lister: "Lister", user: str | None, session: str | None) -> None:
-    _waiting.append((current_tenant_id(), row_of(card, lister, user, session)))
+    waiting.append((current_tenant_id(), row_of(card, lister, user, session)))
 
 
 def store(rows: list[tuple[Any, ...]]) -> None:
@@ -66,8 +66,8 @@ def store(rows: list[tuple[Any, ...]]) -> None:
 def flush() -> None:
     """What the database does not take goes back in the queue."""
     by_tenant = defaultdict(list)
-    for _ in range(len(_waiting)):
-        tenant_id, row = _waiting.popleft()
+    for _ in range(len(waiting)):
+        tenant_id, row = waiting.popleft()
         by_tenant[tenant_id].append(row)
     for tenant_id, rows in by_tenant.items():
         try:
@@ -75,7 +75,7 @@ def flush() -> None:
                 store(rows)
         except Error as error:
             log.warning("Could not log %s scorecards yet: %s", len(rows), type(error).__name__)
-            _waiting.extendleft((tenant_id, row) for row in reversed(rows[: MOST_WAITING - len(_waiting)]))
+            waiting.extendleft((tenant_id, row) for row in reversed(rows[: MOST_WAITING - len(waiting)]))
             connection.close()
 
 
