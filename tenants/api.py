@@ -5,6 +5,8 @@ from contextlib import ExitStack
 from functools import cache
 from typing import Any, Final
 
+from django.conf import settings
+from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from pydantic import BaseModel
@@ -60,7 +62,13 @@ class TenantAPIView(APIView):
         if self.request.query_params:
             name = next(iter(self.request.query_params))
             raise Refused("invalid", f"{name!r} is in the query string, but this call reads its body.", field=name)
-        return read_body(shape, self.request.body)
+        if "Transfer-Encoding" not in self.request.headers:
+            return read_body(shape, self.request.body)
+        # Django would read a body that comes in chunks, with no stated length, as empty.
+        body = self.request.META["wsgi.input"].read(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1)
+        if len(body) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
+            raise RequestDataTooBig
+        return read_body(shape, body)
 
     def query(self, shape: type[S]) -> S:
         return read_query(shape, self.request.query_params.lists())

@@ -29,11 +29,13 @@ def _worker(queue: str, processes: int = 1) -> list[str]:
     # Long jobs run in a child, so that one killed for its memory does not take the worker with it.
     pool = ["--pool", "prefork", "--concurrency", processes] if queue == jobs.LONG else ["--pool", "solo"]
     quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
-    return _celery("worker", "--queues", queue, "--hostname", f"{queue}@%h", *pool, *quiet)
+    # Where they share cores with the web server, long jobs give way to requests.
+    nice = ["nice", "-n", "19"] if queue == jobs.LONG else []
+    return nice + _celery("worker", "--queues", queue, "--hostname", f"{queue}@%h", *pool, *quiet)
 
 
 def _become(command: list[str]) -> NoReturn:
-    os.execv(command[0], command)
+    os.execvp(command[0], command)
 
 
 def _run_all(host: str, port: int, when_ready: str) -> None:

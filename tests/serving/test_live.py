@@ -1,5 +1,4 @@
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -104,10 +103,10 @@ def test_changes_reach_another_web_process_and_its_shortcut_answers_as_the_view_
         wait_for(lambda: not {sold_out, hidden} & set(listed()), 1)
 
         posted = requests.post(address, json={"user": "ann"}, headers=headers)
-        chunked = requests.post(address, data=iter([b'{"user": "ann"}']), headers=headers)
+        chunked = requests.post(address, data=iter([b'{"user":', b" " * 300_000, b'"ann"}']), headers=headers)
         assert "X-Frame-Options" not in posted.headers  # Django's middleware would have added it.
         assert posted.json()["items"] == requests.get(address, {"user": "ann"}, headers=headers).json()["items"]
-        assert chunked.status_code == 411 or chunked.json()["items"] == posted.json()["items"]
+        assert chunked.json()["items"] == posted.json()["items"]
         assert requests.post(address, json={"usr": "ann"}, headers=headers).json()["field"] == "usr"
         assert requests.get(address, headers=headers | {"Host": "elsewhere.example"}).status_code == 400
         public = {"Authorization": f"Bearer {keys['public_key']}"}
@@ -118,7 +117,6 @@ def test_changes_reach_another_web_process_and_its_shortcut_answers_as_the_view_
         wait_for(lambda: requests.get(address, headers=public).status_code == 401, 1)
 
         wait_for(lambda: instance.call("GET", "impressions", id=posted.json()["id"])["scorecards"], 10)
-        time.sleep(0.05)
         last = requests.get(address, headers=headers).json()["id"]
         second.terminate()
         second.wait(10)

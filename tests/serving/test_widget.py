@@ -51,7 +51,7 @@ def test_one_script_tag_shows_a_carousel_and_records_what_happens(instance, site
         policy = f"default-src 'self' {instance.address}"
         (folder / (name := f"{len(list(folder.iterdir()))}.html")).write_text(
             f'<!doctype html><html lang="en-GB"><meta http-equiv="Content-Security-Policy" content="{policy}">'
-            f'<meta name="viewport" content="width=device-width"><body><h1>Shop</h1>{scripts}'
+            f'<meta charset="utf-8"><meta name="viewport" content="width=device-width"><body><h1>Shop</h1>{scripts}'
         )
         page.goto(f"{origin}/{name}")
 
