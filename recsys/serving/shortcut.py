@@ -20,7 +20,6 @@ from pydantic_core import to_json
 from recsys.serving import scorecards
 from recsys.serving.shapes import ScorecardRequest
 from tenants import api, keys
-from tenants.errors import Refused
 from tenants.scope import tenant_scope
 
 _ROUTE: Final = re.compile(r"/api/v1/recommenders/([-a-zA-Z0-9_]+)/scorecard")
@@ -35,10 +34,9 @@ def around(django: WSGIApplication) -> WSGIApplication:
                 if answer := _answer(route[1], environ):
                     start_response("200 OK", answer[0])
                     return [answer[1]]
-            except (Refused, ValueError):
-                pass
-            except Error:
-                connection.close()  # The view tries again, on a new one.
+            except Exception as error:  # The view will meet it again, and report it.
+                if isinstance(error, Error):
+                    connection.close()  # Unless a new connection is all that it takes.
         return django(environ, start_response)
 
     return application
