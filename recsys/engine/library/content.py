@@ -10,7 +10,7 @@ from recsys.engine.model import Arrays, Config, Events, Memory, MemoryItems, Mod
 from recsys.engine.query import Query
 from recsys.engine.selection import top
 from recsys.engine.table import Table
-from recsys.engine.tags import Tagging
+from recsys.engine.tags import Tagging, tags_of
 
 
 class ContentConfig(Config):
@@ -35,7 +35,10 @@ class Content(Model[ContentConfig]):
 
     @classmethod
     def fit(cls, data: Dataset, config: ContentConfig) -> Arrays:
-        return _weighed(data.products.tags) | nest("tagging", data.products.tagging._asdict())
+        products = data.products
+        described = zip(products.titles, products.categories, products.attributes, products.price.tolist(), strict=True)
+        tagging = Tagging.of([tags_of(*item) for item in described])
+        return _weighed(tagging.shared()) | nest("tagging", tagging._asdict())
 
     def with_arrivals(self, tags: Sequence[Sequence[str]]) -> "Content":
         """The model that a fit would give, had it seen items with these tags too."""
