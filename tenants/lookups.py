@@ -10,6 +10,8 @@ from psycopg2 import errors
 from tenants.row_security import scoped_sql
 from tenants.scope import current_tenant_id
 
+# A kept plan must stay good when an import fills a table that was empty.
+_PLAN_ONCE = "SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off; "
 _prepared: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()  # By connection.
 
 
@@ -34,7 +36,7 @@ class Lookup:
         while True:
             prepare = "" if self._name in prepared else f"PREPARE {self._name} AS {self._sql}; "
             try:
-                cursor.execute(scoped_sql(f"{prepare}EXECUTE {self._name} %s"), [values])
+                cursor.execute(scoped_sql(f"{_PLAN_ONCE}{prepare}EXECUTE {self._name} %s"), [values])
             except (errors.InvalidSqlStatementName, errors.DuplicatePreparedStatement):
                 prepared ^= {self._name}  # A pooler has handed over another of the server's connections.
             else:

@@ -1,5 +1,6 @@
 """From a request to a scorecard. The API, its shortcut and the console all come through here."""
 
+import threading
 from typing import Any, Final
 
 from recsys.recommenders.models import Version
@@ -13,6 +14,7 @@ from tenants.models import Key
 
 # A list is personal and changes with each event, so nothing on its way may keep it.
 HEADERS: Final = {"Content-Type": "application/json", "Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+_turn: Final = threading.Lock()
 
 
 def prepare(
@@ -40,7 +42,13 @@ def card_of(lister: Lister, visitor: Visitor) -> dict[str, Any]:
 
 def serve(name: str, request: ScorecardRequest, key: Key) -> dict[str, Any]:
     lister, visitor = prepare(name, request, request, key)
-    card = card_of(lister, visitor)
+    # Threads that score at once pass the GIL back and forth at every compiled call. None waits long for a slow one.
+    has_turn = _turn.acquire(timeout=0.01)
+    try:
+        card = card_of(lister, visitor)
+    finally:
+        if has_turn:
+            _turn.release()
     impressions.record(card, lister, visitor.user, request.session)
     return card
 
