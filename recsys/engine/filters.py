@@ -129,7 +129,8 @@ def _tests(node: Node, depth: int = 0) -> Iterator[Test]:
 class Filter:
     def __init__(self, text: str, root: Node) -> None:
         self.text, self.root = text, root
-        sides = (side for test in _tests(root) for side in (test.left, test.right))
+        self.tests = tuple(_tests(root))
+        sides = (side for test in self.tests for side in (test.left, test.right))
         self.names = tuple(dict.fromkeys(side for side in sides if isinstance(side, Name)))
         self.scoped_names = tuple(name for name in self.names if name.scope)
         self._verdicts: dict[str, bool] = {}

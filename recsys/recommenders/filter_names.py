@@ -10,6 +10,7 @@ from recsys.recommenders.shelf import Shelf
 from tenants.errors import Refused, did_you_mean
 
 SALES_RANK: Final = "sales_rank"  # 1 for the top seller. It comes from the live build, not from the catalog.
+MOST_PUBLIC_TESTS: Final = 20
 
 
 @contextmanager
@@ -48,6 +49,8 @@ def verify(rule: Filter, shelf: Shelf, trusted: Collection[str] = ()) -> list[st
 
 
 def verify_public(rule: Filter, public: Collection[str]) -> None:
+    if len(rule.tests) > MOST_PUBLIC_TESTS:
+        raise FilterError(f"With the public key a filter may have at most {MOST_PUBLIC_TESTS} tests.")
     for name in rule.names:
         if name.scope == "customer" or (name.scope != "context" and name.name not in public):
             raise _private(str(name), public, "filter")

@@ -45,7 +45,10 @@ class Shelf:
         revision = max(state.items_revision, state.rewrite_revision)
         if revision <= self.revision:
             return self
-        base = self if state.rewrite_revision <= self.revision else Shelf()
+        base = self
+        if state.rewrite_revision > self.revision >= 0:  # A refund is a rewrite too, and removes no item.
+            stored = bulk.read(Item.objects.all(), pa.schema({"id": pa.int64()}))["id"].to_numpy()
+            base = self if np.isin(self.ids, stored).all() else Shelf()
         changed = bulk.read(Item.objects.filter(revision__gt=base.revision), _READ).sort_by("id")
         return base._with(records.decode(changed), revision)
 

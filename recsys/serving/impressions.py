@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Final
 
 import pyarrow as pa
-from django.db import Error, connection
+from django.db import InterfaceError, OperationalError, connection
 from django.utils import timezone
 from pydantic_core import to_json
 
@@ -64,7 +64,7 @@ def store(rows: list[tuple[Any, ...]]) -> None:
 
 
 def flush() -> None:
-    """What the database does not take goes back in the queue."""
+    """While the database is away, rows go back in the queue."""
     by_tenant = defaultdict(list)
     for _ in range(len(waiting)):
         tenant_id, row = waiting.popleft()
@@ -73,10 +73,12 @@ def flush() -> None:
         try:
             with tenant_scope(tenant_id):
                 store(rows)
-        except Error as error:
+        except (OperationalError, InterfaceError) as error:
             log.warning("Could not log %s scorecards yet: %s", len(rows), type(error).__name__)
             waiting.extendleft((tenant_id, row) for row in reversed(rows[: MOST_WAITING - len(waiting)]))
             connection.close()
+        except Exception:
+            log.exception("%s scorecards of tenant %s could not be logged", len(rows), tenant_id)
 
 
 def start_writing() -> None:
@@ -87,10 +89,7 @@ def start_writing() -> None:
         while running:
             threading.main_thread().join(FLUSH_SECONDS)
             running = threading.main_thread().is_alive()
-            try:
-                flush()
-            except Exception:
-                log.exception("A batch of scorecards could not be logged")
+            flush()
 
     threading.Thread(target=write, name="impressions", daemon=False).start()
 

@@ -117,8 +117,8 @@ class Lister:
         """As `shapes.Entry` describes them, in plain dicts, which are quicker to make."""
         records, first = self.edition.shelf.records, len(self.marks) + 1
         rows, scores = page.variants.tolist(), page.ranking.scores.tolist()
-        if self.public is not None and page.offer.policy.factors is not None:
-            scores = [1 / (first + at) for at in range(len(scores))]  # A boosted score would give a margin away.
+        if self.public is not None:
+            scores = [1 / (first + at) for at in range(len(scores))]  # Real ones would give sales and margins away.
         entries = [
             {"item": records[row]["ref"], "rank": first + at, "score": float(f"{scores[at]:.6g}")}
             for at, row in enumerate(rows)

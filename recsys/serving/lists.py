@@ -1,21 +1,28 @@
 """Many customers' lists as CSV or JSON Lines. Each is the list that the API would give."""
 
 import csv
+import io
+import math
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any, Final, TextIO
 
 from pydantic_core import to_json
+from threadpoolctl import threadpool_limits
 
+from recsys.engine.compiled import thread_count
 from recsys.engine.values import as_list, text_of
 from recsys.serving import impressions, visitors
+from recsys.serving.forking import in_processes
 from recsys.serving.lister import Lister
 from recsys.serving.live import open_recommender
 from recsys.serving.shapes import ExportRequest, Who
 from recsys.serving.visitors import Visitor
 from tenants.spreadsheet import as_text
 
-_BATCH: Final = 2000
+_BATCH_ROWS: Final = 50_000  # For each process.
+_WORTH_A_FORK: Final = 300
 _REASONS: Final = ("source", "reason")
 
 
@@ -32,22 +39,33 @@ def write(name: str, wanted: ExportRequest, out: TextIO, only: Who | None = None
     people = iter(
         [visitors.find(lister.live, only.user, None)] if only else visitors.everyone(lister.live, wanted.channel)
     )
-    table, done = csv.writer(out, lineterminator="\n"), 0
     if wanted.format == "csv":
-        table.writerow(_header(wanted))
-    while batch := list(islice(people, _BATCH)):
-        logged = []
-        for visitor in batch:
-            card = _card(lister, visitor, wanted)
-            if wanted.placement:
-                logged.append(impressions.row_of(card, lister, visitor.user, None))
-            if wanted.format == "csv":
-                table.writerows(_rows(card, wanted))
-            else:
-                out.write(to_json(card).decode() + "\n")
-        if logged:
-            impressions.store(logged)
-        yield (done := done + len(batch))
+        csv.writer(out, lineterminator="\n").writerow(_header(wanted))
+    done, processes = 0, thread_count()
+    with threadpool_limits(1):  # One customer's matrices are far too small to share between threads.
+        while batch := list(islice(people, processes * max(_WORTH_A_FORK, _BATCH_ROWS // max(wanted.limit, 10)))):
+            share = max(_WORTH_A_FORK, math.ceil(len(batch) / processes))
+            shares = [batch[start : start + share] for start in range(0, len(batch), share)]
+            for text, logged in in_processes(partial(_render, lister, wanted), shares):
+                out.write(text)
+                if logged:
+                    impressions.store(logged)
+            yield (done := done + len(batch))
+
+
+def _render(lister: Lister, wanted: ExportRequest, people: list[Visitor]) -> tuple[str, list[tuple[Any, ...]]]:
+    """Their lists as text, and as rows for the log."""
+    out, logged = io.StringIO(), []
+    table = csv.writer(out, lineterminator="\n")
+    for visitor in people:
+        card = _card(lister, visitor, wanted)
+        if wanted.placement:
+            logged.append(impressions.row_of(card, lister, visitor.user, None))
+        if wanted.format == "csv":
+            table.writerows(_rows(card, wanted))
+        else:
+            out.write(to_json(card).decode() + "\n")
+    return out.getvalue(), logged
 
 
 def _card(lister: Lister, visitor: Visitor, wanted: ExportRequest) -> dict[str, Any]:

@@ -20,7 +20,7 @@ def ranked(kind, *, count=6, without=(), pad=False, **config):
 def test_weighted_adds_scaled_scores_and_boosts_agreement():
     items, scores = ranked("weighted", of=["a", "b"], weights=[1, 0.5], agreement=0.5)
     assert items == [(1, "a"), (0, "a"), (2, "b"), (4, "a")]
-    assert scores == pytest.approx([(0.5 + 0.4) * 1.5, 1, 0.5, 0.25])
+    assert scores == pytest.approx(np.array([(0.5 + 0.4) * 1.5, 1, 0.5, 0.25]) * (4 + 0.5 * 10) / 1.5)
     assert ranked("weighted", of=["a", "b"], weights=[1, 0.5], count=1)[0] == [(0, "a")]
 
 

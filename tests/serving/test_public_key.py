@@ -126,6 +126,7 @@ def test_an_unpublished_item_shows_in_no_reason_and_no_filter(teashop):
     assert public(teashop, SCORECARD, items=["tea"]).json()["items"][0]["reason"] == "Often bought with this item"
     assert listed(teashop, items=["tea"], filter="viewed.price == 5") == listed(teashop, candidates=["tea"]) == []
     assert listed(teashop, items=["jam"], filter="viewed.price == 3")
+    assert "20 tests" in public(teashop, SCORECARD, filter=" or ".join(["price > 1"] * 21)).json()["detail"]
 
 
 def test_only_allowed_origins_may_use_the_public_key(teashop):

@@ -100,3 +100,18 @@ def test_an_export_for_email_has_only_those_who_consent_and_is_logged(teashop):
     run_jobs_early(teashop, jobs.SHORT)
     assert teashop.call("GET", f"exports/{export}/file").status_code == 404
     assert teashop.call("POST", "recommenders/home/exports", {"filter": "prize < 1"}).json()["field"] == "filter"
+
+
+def test_an_export_that_processes_share_has_every_customer_once_and_in_order(teashop, monkeypatch):
+    teashop.buy({f"user{at}": ("tea", "jam", "cola")[at % 3] for at in range(1000)})
+    outputs = []
+    for processes in ("1", "3"):
+        monkeypatch.setenv("OMP_NUM_THREADS", processes)
+        outputs.append(download(teashop, limit=1)[1])
+    assert outputs[0] == outputs[1]
+    assert outputs[0].count("\n") == 1 + 1007
+
+    teashop.add("customers", {"id": "user999", "attributes": {"budget": "plenty"}})
+    export = teashop.ok("POST", "recommenders/home/exports", {"filter": "price < customer.budget"})["id"]
+    jobs.work(jobs.LONG)
+    assert "not a number" in teashop.call("GET", f"exports/{export}/file").json()["detail"]

@@ -21,18 +21,23 @@ class WeightedConfig(CombinerConfig):
 
 
 class Weighted(Combiner[WeightedConfig]):
-    """The weighted sum of the parts' proposals, each scaled so that its best is 1."""
+    """The weighted sum of the parts' proposals, each scaled so that its best is 1.
+
+    The sums are then multiplied by the weighted mean of those bests, so that scores compare between requests.
+    """
 
     config_type = WeightedConfig
 
     def rank(self, query: Query, allowed: Bools, count: int) -> Ranking:
-        proposals = []
+        proposals, strength = [], 0.0
         for part, weight in zip(self.parts, self.config.weights, strict=True):
             if weight and len((ranking := part.rank(query, allowed, max(count, DEPTH))).items):
                 proposals.append(ranking._replace(scores=ranking.scores / ranking.scores[0] * np.float32(weight)))
+                strength += weight * ranking.scores.item(0)
         if not proposals:
             return NOTHING
-        return Ranking(*_sum(*Ranking.join(proposals), len(allowed), self.config.agreement, count))
+        items, sums, sources = _sum(*Ranking.join(proposals), len(allowed), self.config.agreement, count)
+        return Ranking(items, sums * (strength / sum(self.config.weights)), sources)
 
 
 @serving_kernel
