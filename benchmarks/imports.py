@@ -131,7 +131,7 @@ def bare_sqlite(path: Path) -> float:
     with closing(sqlite3.connect(path, isolation_level=None)) as database:
         rows = database.execute(f"SELECT {COLUMNS} FROM catalog_event ORDER BY id").fetchall()
         database.executescript("DELETE FROM catalog_event; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
-        database.executescript("PRAGMA synchronous = FULL; PRAGMA cache_size = -400000")  # As Reco has them.
+        database.executescript("PRAGMA synchronous = FULL; PRAGMA cache_size = -500000")  # As Reco has them.
         marks = ", ".join("?" * len(rows[0]))
         started = time.perf_counter()
         database.execute("BEGIN IMMEDIATE")

@@ -88,7 +88,7 @@ def large_load(rows: int) -> Iterator[None]:
         return
     database = connection.connection
     (before,) = database.execute("PRAGMA cache_size").fetchone()
-    database.execute("PRAGMA cache_size = -400000")
+    database.execute("PRAGMA cache_size = -500000")
     try:
         yield
     finally:

@@ -1,5 +1,6 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
+import numpy as np
 import pyarrow as pa
 
 _PENDING_ROWS = 500_000
@@ -10,6 +11,20 @@ def distinct(table: pa.Table) -> pa.Table:
     if table.num_columns == 1:
         return pa.table([table[0].unique()], schema=table.schema)
     return table.group_by(table.column_names, use_threads=False).aggregate([])
+
+
+def latest_values(table: pa.Table, key: str, ranks: np.ndarray, names: Iterable[str]) -> pa.Table:
+    """For each key, in order of first appearance, each column's value from the highest-ranking row that has one."""
+    coded = table[key].combine_chunks().dictionary_encode()
+    order = np.argsort(ranks, kind="stable")
+    codes = np.asarray(coded.indices)[order]
+    columns = {key: coded.dictionary}
+    for name in names:
+        given = np.flatnonzero(np.asarray(table[name].is_valid())[order])
+        last = np.full(len(coded.dictionary), -1)
+        np.maximum.at(last, codes[given], given)
+        columns[name] = table[name].take(pa.array(order[last], mask=last < 0))
+    return pa.table(columns)
 
 
 class Gathering:

@@ -24,11 +24,12 @@ class Identifier:
         hashes = _hash(_content(events))
         order = np.argsort(hashes)
         ordered = hashes[order]
-        earlier = np.searchsorted(self._seen, ordered, "right") - np.searchsorted(self._seen, ordered, "left")
+        places = np.searchsorted(self._seen, ordered, "left")
+        earlier = np.searchsorted(self._seen, ordered, "right") - places
         occurrence = np.empty(len(hashes), np.uint64)
         occurrence[order] = earlier + np.arange(len(ordered)) - np.searchsorted(ordered, ordered, "left")
         occurrence[np.asarray(pc.is_valid(events["id"]))] = 0
-        self._seen = np.sort(np.concatenate([self._seen, ordered]), kind="stable")
+        self._seen = np.insert(self._seen, places, ordered)
         return (hashes + occurrence * _STRIDE).view(np.int64)
 
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.catalog import times
-from recsys.catalog.gathering import Gathering
+from recsys.catalog.gathering import Gathering, latest_values
 from recsys.catalog.models import Customer, Item
 from recsys.catalog.writing import Write
 from tenants import bulk
@@ -76,12 +76,7 @@ def _absent(refs: pa.ChunkedArray, rows: pa.Table) -> pa.ChunkedArray:
 
 
 def _latest_lines(lines: pa.Table) -> pa.Table:
-    latest = (
-        lines.take(np.argsort(np.asarray(lines["seen"]), kind="stable"))
-        .group_by("ref", use_threads=False)
-        .aggregate([("title", "last"), ("price", "last"), ("seen", "max")])
-    )
-    return latest.select(["ref", "title_last", "price_last", "seen_max"]).rename_columns(lines.column_names)
+    return latest_values(lines, "ref", np.asarray(lines["seen"]), ("title", "price", "seen"))
 
 
 def _resolve_items(write: Write, lines: pa.Table) -> pa.Table:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.catalog.gathering import Gathering
+from recsys.catalog.gathering import Gathering, latest_values
 from recsys.imports import dates, limits, numbers, questions
 from recsys.imports.files.sheet import FAULT, LINE, TYPED, Sheet, as_text, from_records, key
 from recsys.imports.reading import Reading
@@ -34,9 +34,7 @@ def _tidy(texts: pa.Array) -> pa.Array:
 
 
 def _first_values(table: pa.Table) -> pa.Table:
-    names = table.column_names
-    first = table.group_by(names[0], use_threads=False).aggregate([(names[1], "first")])
-    return first.select([names[0], f"{names[1]}_first"]).rename_columns(names)
+    return latest_values(table, table.column_names[0], -np.arange(table.num_rows), table.column_names[1:])
 
 
 class Columns:
@@ -105,7 +103,7 @@ class Columns:
     def values(self, field: str) -> Iterator[pa.Array]:
         """The column's distinct values, part by part."""
         if field in self.filled:
-            for table in self._spool:
+            for table in self._spool.only(field):
                 yield table[field].unique().drop_null()
 
     def everywhere(self, field: str, pattern: str) -> bool:
@@ -125,14 +123,14 @@ class Columns:
     def inherit(self, parent: str, fields: Iterable[str]) -> None:
         """Fills blanks from another row of the same order or product, wherever in the file that row stands."""
         for field in self.filled.intersection(fields) if parent in self.filled else ():
-            if not any(table[field].null_count for table in self._spool):
+            if not any(table[field].null_count for table in self._spool.only(field)):
                 continue
             lacking, found = Gathering(), Gathering(_first_values)
-            for table in self._spool if self._spool.parts > 1 else ():
+            for table in self._spool.only(parent, field) if self._spool.parts > 1 else ():
                 blank = pc.is_null(self._from_siblings(table, parent, field))
                 lacking.add(pa.table({parent: table[parent].filter(blank).unique().drop_null()}))
-            for table in self._spool if lacking else ():
-                given = table.select([parent, field]).drop_null()
+            for table in self._spool.only(parent, field) if lacking else ():
+                given = table.drop_null()
                 found.add(given.filter(pc.is_in(given[parent], lacking.table()[parent].combine_chunks())))
             self._inherited[field] = parent, found.table() if found else None
 

@@ -5,6 +5,7 @@ total (of the line), rating, scorecard; and of the order: status, cancelled, ref
 """
 
 from collections.abc import Callable
+from functools import reduce
 from math import inf
 
 import pyarrow as pa
@@ -146,4 +147,15 @@ def _add_contacts(rows: Rows, lines: Lines) -> None:
         | {"consent": consent, "consent_time": pc.if_else(consent.is_valid(), lines["time"].fill_null(0), None)}
     )
     wanted = pc.or_(pa.array(rows.kept), consent.is_valid())
-    rows.columns.reading.contacts.add(contacts.filter(pc.and_(wanted, lines["user"].is_valid())))
+    rows.columns.reading.contacts.add(_without_repeats(contacts.filter(pc.and_(wanted, lines["user"].is_valid()))))
+
+
+def _without_repeats(table: pa.Table) -> pa.Table:
+    """Drops each row that adds nothing to the one before it, as an order's later lines seldom do."""
+    if table.num_rows < 2:
+        return table
+    news = (
+        pc.and_kleene(cells[1:].is_valid(), pc.not_equal(cells[1:], cells[:-1]).fill_null(True))
+        for cells in table.columns
+    )
+    return pa.concat_tables([table[:1], table[1:].filter(reduce(pc.or_, news))])

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pydantic import ValidationError
 
 from recsys.catalog import events
-from recsys.catalog.gathering import Gathering
+from recsys.catalog.gathering import Gathering, latest_values
 from recsys.catalog.identity import Identifier
 from recsys.catalog.references import References
 from recsys.catalog.shapes import CustomerIn, ItemIn
@@ -25,15 +25,11 @@ SKIPPED = pa.schema({"sheet": pa.string(), "line": pa.int64(), "reason": pa.stri
 
 def _newest_contacts(contacts: pa.Table) -> pa.Table:
     """For each user the latest of each value. An answer about consent keeps the time at which it was given."""
-    names = contacts.column_names[1:]
-    ordered = contacts.sort_by("time")
-    newest = ordered.group_by("id", use_threads=False).aggregate([(name, "last") for name in names[:-2]])
-    answered = contacts.select(["id", *names[-2:]]).drop_null()
-    # A no sorts before a yes of the same moment, and so wins.
-    answered = answered.sort_by([("consent_time", "descending"), ("consent", "ascending")])
-    answers = answered.take(pc.index_in(newest["id"], answered["id"].combine_chunks()))
-    values = [newest[f"{name}_last"] for name in names[:-2]]
-    return pa.table([newest["id"], *values, answers["consent"], answers["consent_time"]], schema=contacts.schema)
+    newest = latest_values(contacts, "id", np.asarray(contacts["time"]), ("time", "email", "country", "postcode"))
+    # Of two answers at one moment, the no wins.
+    rank = 2 * np.asarray(contacts["consent_time"].fill_null(0)) - np.asarray(contacts["consent"].fill_null(False))
+    answers = latest_values(contacts, "id", rank, ("consent", "consent_time"))
+    return pa.table([*newest.columns, *answers.columns[1:]], schema=contacts.schema)
 
 
 @dataclass
@@ -68,6 +64,13 @@ class Reading:
     def begin_sheet(self, name: str) -> None:
         # Sheets may overlap, as files do, so each counts its own repeats.
         self._sheet, self._identifier, self._item_lines = name, Identifier(), dict[str, int]()
+
+    def finish(self) -> None:
+        """Frees what only reading needs, since storing wants the memory for the database's cache."""
+        self.begin_sheet("")
+        for gathering in (self.orders, self.contacts):
+            gathering.count()
+        pa.default_memory_pool().release_unused()
 
     def count_rows(self, rows: int) -> None:
         self._rows += rows
@@ -131,7 +134,7 @@ class Reading:
         return good
 
     def keys(self) -> np.ndarray:
-        return np.concatenate([np.empty(0, np.int64), *(part["key"].to_numpy().copy() for part in self.events)])
+        return np.concatenate([np.empty(0, np.int64), *(part["key"].to_numpy() for part in self.events.only("key"))])
 
 
 def _merged(first: Any, second: Any) -> Any:

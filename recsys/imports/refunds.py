@@ -60,16 +60,20 @@ class Settlement:
 
     def _statements(self) -> Iterator[pa.Table]:
         """The file's lines of orders with a status. A void line has no key."""
-        for part in self._reading.events:
-            if "refunded" in part.column_names:
-                lines = part.filter(pc.and_(pc.equal(part["type"], "purchase"), part["order"].is_valid()))
-                yield lines.select([*_LINE, "quantity", "price", "key"])
+        for part in self._reading.events.only(*_LINE, "quantity", "price", "key", "type"):
+            yield part.filter(pc.and_(pc.equal(part["type"], "purchase"), part["order"].is_valid())).drop_columns(
+                "type"
+            )
         for part in self._reading.voided:
             blank = {name: pa.nulls(part.num_rows, EVENT_ROW.field(name).type) for name in ("quantity", "price", "key")}
             yield pa.table({name: part[name] for name in _LINE} | blank)
 
     def _refunded(self) -> pa.Table:
-        lines = pa.concat_tables(part.filter(pc.greater(part["refunded"], 0)) for part in self._statements())
+        lines = pa.concat_tables(
+            part.filter(pc.greater(part["refunded"], 0))
+            for spool in (self._reading.events, self._reading.voided)
+            for part in spool.only("order", "time", "refunded")
+        )
         orders = lines.group_by("order", use_threads=False).aggregate([("time", "min"), ("refunded", "max")])
         return pa.table(
             {"order": orders["order"], "time": orders["time_min"], "amount": orders["refunded_max"]}

@@ -48,6 +48,7 @@ def run(record: Import, file: IO[bytes], progress: Progress, publishing: Callabl
             raise
         if options.full and not options.force:
             raise Refused(HELD, "The file has no rows, so it was held and nothing changed.", status=409) from None
+    reading.finish()
     full = options.full and all(sheet["kind"] == "items" for sheet in reading.sheets)
     if full:
         for item in reading.items.values():

@@ -4,7 +4,8 @@ from typing import IO
 
 import pyarrow as pa
 
-_MEMORY_BYTES = 150 * 2**20
+_MEMORY_BYTES = 100 * 2**20
+Place = tuple[int, int]  # Start and length in the file.
 
 
 class Spool:
@@ -12,7 +13,7 @@ class Spool:
 
     def __init__(self) -> None:
         self.rows = self.parts = 0
-        self._tables: list[pa.Table | tuple[int, int]] = []
+        self._tables: list[dict[str, pa.ChunkedArray | Place]] = []
         self._bytes = 0
         self._file: IO[bytes] | None = None
 
@@ -24,19 +25,29 @@ class Spool:
         self.rows += table.num_rows
         self.parts += 1
         self._bytes += table.nbytes
-        if self._bytes <= _MEMORY_BYTES:
-            self._tables.append(table)
-            return
+        fits = self._bytes <= _MEMORY_BYTES
+        self._tables.append({name: table[name] if fits else self._write(table[name]) for name in table.column_names})
+
+    def _write(self, column: pa.ChunkedArray) -> Place:
         self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-        start = self._file.seek(0, 2)
+        start, table = self._file.seek(0, 2), pa.table({"column": column})
         with pa.ipc.new_stream(self._file, table.schema) as stream:
             stream.write_table(table)
-        self._tables.append((start, self._file.tell() - start))
+        return start, self._file.tell() - start
+
+    def _read(self, column: pa.ChunkedArray | Place) -> pa.ChunkedArray:
+        if not isinstance(column, tuple):
+            return column
+        assert self._file
+        self._file.seek(column[0])
+        return pa.ipc.open_stream(self._file.read(column[1])).read_all()[0]
 
     def __iter__(self) -> Iterator[pa.Table]:
-        for part in self._tables:
-            if isinstance(part, tuple):
-                assert self._file
-                self._file.seek(part[0])
-                part = pa.ipc.open_stream(self._file.read(part[1])).read_all()
-            yield part
+        for table in self._tables:
+            yield pa.table({name: self._read(column) for name, column in table.items()})
+
+    def only(self, *names: str) -> Iterator[pa.Table]:
+        """These columns, of the tables that have them all."""
+        for table in self._tables:
+            if all(name in table for name in names):
+                yield pa.table({name: self._read(table[name]) for name in names})

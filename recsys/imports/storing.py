@@ -77,6 +77,7 @@ def store(write: Write, reading: Reading, retire: Iterable[str] = ()) -> Outcome
 
 
 def _store_events(write: Write, reading: Reading, outcome: Outcome) -> None:
+    pa.default_memory_pool().release_unused()
     with bulk.large_load(reading.events.rows):
         settlement = Settlement(write, reading)
         reading.references.resolve(write)
