@@ -85,7 +85,7 @@ def _likeliest_kind(header: list[str], values: list[list[str]]) -> Kind:
     return "customers" if "email" in events or len(found("customers")) > len(found("items")) else "items"
 
 
-def _corrected(fields: dict[str, int], format: Format, header: list[str], mapping: dict[str, str]) -> dict[str, int]:
+def corrected(fields: dict[str, int], format: Format, header: list[str], mapping: dict[str, str]) -> dict[str, int]:
     positions = {key(name) or name: at for at, name in enumerate(header)} | {name: at for at, name in enumerate(header)}
     chosen = {}
     for field, column in mapping.items():
@@ -116,7 +116,7 @@ def decide(sheet: Sheet, answers: Answers) -> tuple[Format, dict[str, int]]:
     if evident not in (None, kind) and (evident == "events" or format.missing(known)) and not mapping:
         raise Refused("wrong_kind", f"This table holds {evident}, not {kind}.", field="kind")
     guessed = _guess(kind, header, known, values)
-    fields = _corrected(known | guessed, format, header, mapping)
+    fields = corrected(known | guessed, format, header, mapping)
     missing = format.missing(fields)
     confirmed = answers.accept or bool(mapping) or ((answers.kind or evident) and not guessed)
     if confirmed and not missing:

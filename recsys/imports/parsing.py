@@ -39,14 +39,16 @@ def _with_memory(sheet: Sheet, given: Answers, reading: Reading) -> Answers:
 def _recognise(sheet: Sheet, answers: Answers) -> tuple[Format, dict[str, int]]:
     if answers.join_on:
         return lookups.decide(sheet, answers)
-    for format in () if answers.mapping or answers.accept else formats.FORMATS:
-        if answers.kind not in (None, format.kind) and format.name == "api":
+    for format in formats.FORMATS:
+        if format.name == "api" and (answers.mapping or answers.kind not in (None, format.kind)):
             continue
-        if (fields := format.recognise(sheet, answers.kind)) is not None:
-            if answers.kind not in (None, format.kind):
-                message = f"This is a {format.name} file, which holds {format.kind}, not {answers.kind}."
-                raise Refused("wrong_kind", message, field="kind")
-            return format, fields
+        if (fields := format.recognise(sheet, answers.kind)) is None:
+            continue
+        if answers.kind in (None, format.kind) and (answers.mapping or {}).keys() <= format.columns.keys():
+            return format, mapping.corrected(fields, format, sheet.header, answers.mapping or {})
+        if not answers.mapping:
+            message = f"This is a {format.name} file, which holds {format.kind}, not {answers.kind}."
+            raise Refused("wrong_kind", message, field="kind")
     return mapping.decide(sheet, answers)
 
 

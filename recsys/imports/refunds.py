@@ -144,7 +144,7 @@ class Settlement:
         refunded = refunded.filter(pc.invert(_among(refunded["order"], self._outdated_orders)))
         rows = {name: refunded[name] for name in refunded.column_names}
         rows |= {"as_of": pa.repeat(self._reading.as_of, refunded.num_rows)}
-        facts = (repr((*row.values(), self._reading.as_of)).encode() for row in refunded.to_pylist())
+        facts = (repr(tuple(row.values())).encode() for row in refunded.to_pylist())
         rows["key"] = np.frombuffer(b"".join(blake2b(fact, digest_size=8).digest() for fact in facts), "<i8")
         rows["import_id"] = pa.repeat(pa.scalar(self._write.import_id, _int), refunded.num_rows)
-        bulk.insert(Refund, pa.table(rows), unique="key")
+        bulk.insert(Refund, pa.table(rows), unique="key", replace=True)

@@ -109,6 +109,14 @@ def test_woocommerce_orders_with_a_row_for_each_order(shop, header, cells):
     assert problems(receipt) == {3: "Order 1010 has not been paid."}
 
 
+def test_an_answer_that_a_known_format_does_not_need_leaves_it_that_format(shop, rival):
+    assert load(shop, SAMPLES / "shopify_orders.csv", "--accept")["format"] == "shopify_orders"
+
+    by_name = load(rival, SAMPLES / "shopify_orders.csv", "--map", "item=")
+
+    assert (by_name["added"], column(rival, "item")[0]) == (11, "Harbour Breakfast - 250 g")
+
+
 def test_an_unknown_status_is_a_sale_and_is_named(shop):
     receipt = load(shop, rewritten("woocommerce_orders.csv", lambda rows: [rows[0] | {"Order Status": "At the forge"}]))
 

@@ -118,7 +118,17 @@ def test_charges_are_known_by_name(name):
 
 @pytest.mark.parametrize(
     "name",
-    ["Piping Tip", "Baby Carriage", "Postage Stamp Quilt", "Mug, free postage", "Owner's Manual", "Coffee", "Tip 104"],
+    [
+        "Piping Tip",
+        "Baby Carriage",
+        "Postage Stamp Quilt",
+        "Mug, free postage",
+        "Owner's Manual",
+        "Coffee",
+        "Home Insurance",
+        "Service Manual",
+        "Tip 104",
+    ],
 )
 def test_products_with_such_a_word_in_their_name_are_products(name):
     assert not is_charge(name)
