@@ -1,6 +1,6 @@
 """Scorecards from Reco beside a hand-built service, each on one core. docs/serving-speed.md has the method.
 
-    DATABASE_URL=postgres://... python benchmarks/serving.py WORK DATASET... [--only peak|latency|export|start]
+    DATABASE_URL=postgres://... python benchmarks/serving.py WORK DATASET... [--only STEP...]
 
 DATABASE_URL names an empty database. The first run fills it and the folder WORK, and later runs use both again.
 A data set is a folder with events.parquet and items.parquet. It needs Linux and wrk.
@@ -48,13 +48,12 @@ def prepare(work: Path, folder: Path) -> Shop:
             reco("import", name, work / "rows.csv", "--kind", kind)
         for template in TEMPLATES:
             reco("recommender", "create", name, template, "--template", template, "--schedule", "manual")
+            reco("build", name, template)
         serving_baseline.load(name, key, events, prices)
         random, sales = np.random.default_rng(0), events.dropna(subset="user")
         users, viewed = random.permutation(sales.user.unique().tolist()), random.choice(sales["item"], 5000)
         shop = {"name": name, "key": key, "price": float(prices.quantile(0.8))}
         saved.write_text(json.dumps(shop | {"users": users.tolist(), "items": viewed.tolist()}))
-    for template in TEMPLATES:
-        reco("build", name, template)
     return dict(json.loads(saved.read_text()))
 
 
@@ -146,6 +145,18 @@ def export(shops: list[Shop], port: int, seconds: int) -> None:
             print(f"{shop['name']} export: {rate:,.0f} customers/s, {against}", flush=True)
 
 
+def history(shops: list[Shop], port: int, seconds: int) -> None:
+    """Two new customers, whose purchases the build does not hold."""
+    for shop in shops:
+        load, rates = loads(shop | {"users": ["5 purchases", "5000 purchases"]}, port)["for-you"], []
+        for count, path in zip((5, 5000), load.paths, strict=True):
+            sale = {"user": f"{count} purchases", "type": "purchase"}
+            events = [sale | {"id": f"{count}-{at}", "item": item} for at, item in enumerate(shop["items"][:count])]
+            load.fetch("/api/v1/events", {"events": events})
+            rates.append(Load(port, load.key, [path]).peak(seconds, connections=1))
+        print(f"{shop['name']}: 5 purchases {1000 / rates[0]:.2f} ms, 5,000 {1000 / rates[1]:.2f} ms", flush=True)
+
+
 def start(shops: list[Shop], port: int, seconds: int) -> None:
     for shop in shops:
         for case, load in list(loads(shop, port).items())[:2]:
@@ -158,7 +169,7 @@ def start(shops: list[Shop], port: int, seconds: int) -> None:
 
 
 if __name__ == "__main__":
-    steps = {step.__name__: step for step in (start, peak, latency, export)}
+    steps = {step.__name__: step for step in (start, peak, latency, export, history)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", type=Path)
     parser.add_argument("folders", nargs="+", type=Path)

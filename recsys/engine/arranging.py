@@ -82,10 +82,18 @@ def arrange(
         complete = len(ranking.items) < depth or ranking.scores[-1] < floor
         unseen_best = 0 if complete else ranking.scores[-1] * policy.highest_factor
         ranking = _boosted(ranking, policy.factors, floor)
-        ranking = ranking.at(_take(ranking.items, free.copy(), bounds, groups, room.copy(), count, False))
-        if complete or (len(ranking.items) == count and ranking.scores[-1] >= unseen_best):
+        left, room_left = free.copy(), room.copy()
+        ranking = ranking.at(_take(ranking.items, left, bounds, groups, room_left, count, False))
+        if complete or (
+            ranking.scores.min(initial=np.inf) >= unseen_best
+            and (len(ranking.items) == count or not _any_fits(left, bounds, groups, room_left))
+        ):
             return _with_pins(ranking, pins, len(shown), policy.floor).at(slice(count))
         depth *= _DEEPER
+
+
+def _any_fits(free: Bools, bounds: Ints, groups: Ints, room: Ints) -> bool:
+    return len(_take(np.flatnonzero(free).astype(np.int32), free, bounds, groups, room, 1, False)) > 0
 
 
 def _boosted(ranking: Ranking, factors: Floats | None, floor: np.float32) -> Ranking:

@@ -10,22 +10,22 @@ from recsys.catalog.writing import writing
 from tests.instances import free_port, wait_for
 
 
-def test_a_new_item_with_only_a_title_joins_similar_items_as_a_build_would_place_it(shop):
-    titles = ["Darjeeling black tea", "Assam black tea", "Green tea", "Steel kettle", "Glass kettle", "Oak tray"]
+def test_a_new_item_with_only_a_title_is_among_similar_items_at_once_even_beside_best_sellers(shop):
+    titles = ["Darjeeling black tea", "Assam black tea", "Green tea", *(f"Kettle model{at}" for at in range(20))]
     shop.add("items", *({"id": at, "title": title} for at, title in enumerate(titles)))
-    shop.buy({"ann": "0 3", "bob": "0 3 5", "cat": "1 4"})
-    shop.recommender(template="similar-items", settings={"pad": False, "content_weight": 0.6})
+    shop.buy(dict.fromkeys(("ann", "bob", "cat"), " ".join(map(str, [0, *range(3, 23)]))))
+    shop.recommender(template="similar-items", settings={"pad": False, "content_weight": 0.3})
 
-    shop.add("items", {"id": "new", "title": "Darjeeling first flush"}, {"id": "newer", "title": "First flush sampler"})
+    shop.add("items", {"id": "new", "title": "Darjeeling first flush tea"}, {"id": "newer", "title": "First flush"})
 
-    live = [shop.scorecard(items=[item])["items"] for item in ("0", "new", "3")]
-    assert {"item": "new", "source": "content", "reason": "Similar to Darjeeling black tea"}.items() <= next(
-        entry for entry in live[0] if entry["item"] == "new"
-    ).items()
-    assert [entry["item"] for entry in live[1]] == ["newer", "0"]
+    listed = {entry["item"]: entry["reason"] for entry in shop.scorecard(items=["0"], limit=30)["items"]}
+    assert (listed["new"], "newer" in listed) == ("Similar to Darjeeling black tea", False)
     assert "newer" in shop.listed(user="ann", items=["new"])
+    shop.add("items", {"id": "newer", "title": "Darjeeling black tea, large"})
+    assert "newer" in shop.listed(items=["0"])
+    live = shop.scorecard(items=["new"])["items"]
     shop.build()
-    assert [shop.scorecard(items=[item])["items"] for item in ("0", "new", "3")] == live
+    assert shop.scorecard(items=["new"])["items"] == live != []
 
 
 def test_five_thousand_purchases_all_count_before_and_after_a_build(shop):
