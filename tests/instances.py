@@ -29,7 +29,7 @@ def wait_for(condition, seconds=120):
     return found
 
 
-def _administer(sql):
+def administer(sql):
     with closing(psycopg2.connect(os.environ["DATABASE_URL"])) as connection:
         connection.autocommit = True
         connection.cursor().execute(sql)
@@ -46,7 +46,7 @@ class Instance:
 
     def __enter__(self):
         if self.database:
-            _administer(f"CREATE DATABASE {self.database}")
+            administer(f"CREATE DATABASE {self.database}")
             self.environment["DATABASE_URL"] = (
                 urlsplit(os.environ["DATABASE_URL"])._replace(path=self.database).geturl()
             )
@@ -54,7 +54,7 @@ class Instance:
 
     def __exit__(self, *_):
         if self.database:
-            _administer(f"DROP DATABASE {self.database} WITH (FORCE)")
+            administer(f"DROP DATABASE {self.database} WITH (FORCE)")
 
     def reco(self, *words):
         done = subprocess.run(

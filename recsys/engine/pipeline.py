@@ -5,6 +5,7 @@ from typing import Any, Final
 
 import numpy as np
 
+from recsys.engine import filters
 from recsys.engine.compiled import Bools, Ints, compile_serving_kernels
 from recsys.engine.model import Arrays, Model, Reason, model_names, model_type
 from recsys.engine.part import Leaf, Part, Ranking
@@ -30,6 +31,7 @@ def warm_up() -> None:
         model_type(name)
     for name in COMBINERS:
         combiner_type(name)
+    filters.parse("true")  # Builds the parser.
     compile_serving_kernels()
 
 

@@ -90,6 +90,7 @@ def start_writing() -> None:
             threading.main_thread().join(FLUSH_SECONDS)
             running = threading.main_thread().is_alive()
             flush()
+        flush()  # What failed for want of a live connection gets a new one.
 
     threading.Thread(target=write, name="impressions", daemon=False).start()
 

@@ -7,7 +7,9 @@ from django.db import connection
 
 from recsys.catalog import events
 from recsys.catalog.writing import writing
-from tests.instances import free_port, wait_for
+from recsys.engine.compiled import serving_kernels
+from recsys.engine.pipeline import warm_up
+from tests.instances import administer, free_port, wait_for
 
 
 def test_a_new_item_with_only_a_title_is_among_similar_items_at_once_even_beside_best_sellers(shop):
@@ -23,9 +25,24 @@ def test_a_new_item_with_only_a_title_is_among_similar_items_at_once_even_beside
     assert "newer" in shop.listed(user="ann", items=["new"])
     shop.add("items", {"id": "newer", "title": "Darjeeling black tea, large"})
     assert "newer" in shop.listed(items=["0"])
-    live = shop.scorecard(items=["new"])["items"]
+    live = {entry["item"]: entry["score"] for entry in shop.scorecard(items=["new"])["items"]}
     shop.build()
-    assert shop.scorecard(items=["new"])["items"] == live != []
+    assert {entry["item"]: entry["score"] for entry in shop.scorecard(items=["new"])["items"]} == live != {}
+
+
+@pytest.mark.parametrize("template", ["for-you", "similar-items"])
+def test_no_request_compiles_anything(teashop, template):
+    rules = [{"kind": "boost", "by": "price", "factor": 2}, {"kind": "pin", "items": ["cola"]}]
+    teashop.recommender("other", template, rules=[*rules, {"kind": "cap", "by": "vendor", "most": 1}])
+    teashop.add("items", {"id": "new", "title": "New tea"})
+    teashop.buy({"ann": "new"})
+    warm_up()
+    compiled = [len(kernel.signatures) for kernel in serving_kernels]
+
+    for request in ({"user": "ann"}, {"items": ["new"], "filter": "price < 9"}, {"candidates": ["mug", "jam"]}):
+        teashop.scorecard("other", **request, cursor=teashop.scorecard("other", limit=1, **request)["next"])
+
+    assert [len(kernel.signatures) for kernel in serving_kernels] == compiled
 
 
 def test_five_thousand_purchases_all_count_before_and_after_a_build(shop):
@@ -117,7 +134,9 @@ def test_changes_reach_another_web_process_and_its_shortcut_answers_as_the_view_
         wait_for(lambda: requests.get(address, headers=public).status_code == 401, 1)
 
         wait_for(lambda: instance.call("GET", "impressions", id=posted.json()["id"])["scorecards"], 10)
-        last = requests.get(address, headers=headers).json()["id"]
+        if instance.database:
+            administer(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{instance.database}'")
+        last = requests.get(address, {"user": "ann"}, headers=headers).json()["id"]
         second.terminate()
         second.wait(10)
         assert instance.call("GET", "impressions", id=last)["scorecards"]
