@@ -20,6 +20,7 @@ class EventColumns:
     order: np.ndarray  # Indexes; -1 for none.
     quantity: np.ndarray  # NaN for none, like `rating`.
     rating: np.ndarray
+    price: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,9 @@ def assemble(
         recorded=reading.events(columns).at(in_order),
         offsets=np.append(0, np.cumsum(np.bincount(row, minlength=n_customers + len(baskets)))),
         order=columns.order.astype(np.int32)[in_order],
+        paid=np.full(len(row), np.nan, np.float32)
+        if columns.price is None
+        else columns.price.astype(np.float32)[in_order],
         now=reading.clock.end,
         n_customers=n_customers,
         products=replace(products, created=np.minimum(reading.clock.read(products.created), reading.clock.end)),

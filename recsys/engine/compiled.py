@@ -2,8 +2,10 @@
 
 import inspect
 import os
+import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast, get_args
 
 import numba
@@ -21,10 +23,22 @@ F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 R = TypeVar("R")
 
-# numba's cache is renewed only when a function's own file changes. After editing a compiled function that
-# another file's compiled code calls, delete the `__pycache__` folders.
+
+def _cache_folder() -> str:
+    """numba renews a function only when its own file changes, though it bakes in what it uses from other files."""
+    engine = Path(__file__).parent
+    sources = (path.read_bytes() for path in sorted(engine.rglob("*.py")))
+    digest = zlib.crc32(b"".join(text for text in sources if b"@compiled" in text or b"@serving_kernel" in text))
+    return str(Path(os.environ.get("NUMBA_CACHE_DIR") or engine / "__pycache__", f"numba-{digest:08x}"))
+
+
+numba.config.CACHE_DIR = _cache_folder()  # type: ignore[attr-defined]
 _compile = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"})
 serving_kernels: list[Any] = []
+
+# Freeing one large block tells glibc to keep blocks of that size. Otherwise it hands each request's score arrays back
+# to the system, and the next request pays to fault them in again.
+np.empty(16 * 2**20, np.uint8)
 
 
 def compiled(function: F) -> F:

@@ -60,6 +60,7 @@ class Dataset:
     recorded: Events  # Before returns are settled, so that a cut in time knows nothing of later ones.
     offsets: Longs
     order: Ints  # By event; -1 where there is none.
+    paid: Floats  # By event, for one unit; NaN where unknown.
     now: float
     n_customers: int
     products: Products
@@ -115,7 +116,9 @@ class Dataset:
 
     def where(self, keep: Bools) -> "Dataset":
         offsets = np.append(0, np.cumsum(keep))[self.offsets]
-        return replace(self, recorded=self.recorded.at(keep), order=self.order[keep], offsets=offsets)
+        return replace(
+            self, recorded=self.recorded.at(keep), order=self.order[keep], paid=self.paid[keep], offsets=offsets
+        )
 
     def until(self, time: float) -> "Dataset":
         return replace(self.where(self.recorded.time <= time), now=time, complete=False)

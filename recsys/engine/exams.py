@@ -34,7 +34,7 @@ class Exam:
 class Examiner:
     task: Task
     repeats: bool
-    most_cases: int = 3000
+    most_cases: int = 4000
 
     def by_time(self, data: Dataset, start: float, days: float) -> Exam:
         past, time = data.until(start), data.recorded.time

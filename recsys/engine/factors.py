@@ -40,7 +40,7 @@ class FactorModel(Model[C]):
     def __init__(self, config: C, arrays: Arrays, n_items: int) -> None:
         super().__init__(config, arrays, n_items)
         self.items, self.vectors = arrays["items"], arrays["vectors"]
-        self.outputs = arrays["outputs"] if "outputs" in arrays else self.vectors.T
+        self.outputs = arrays.get("outputs", self.vectors.T)
         self.place = np.full(n_items, -1, np.int32)
         self.place[self.items] = np.arange(len(self.items))
 

@@ -20,7 +20,9 @@ Arrays = dict[str, np.ndarray]
 # One name and one meaning for a parameter, in every model that has it.
 Events = Annotated[Signal, Field(description="Which events count: purchases, views or all.")]
 HalfLife = Annotated[float | None, Field(gt=0, description="The age at which an event counts half in training.")]
-VoteHalfLife = Annotated[float | None, Field(gt=0, description="The age at which a similar customer's choice counts half.")]
+VoteHalfLife = Annotated[
+    float | None, Field(gt=0, description="The age at which a similar customer's choice counts half.")
+]
 Memory = Annotated[float | None, Field(gt=0, description="The age at which a customer's own event counts half.")]
 HistoryDays = Annotated[float | None, Field(gt=0, description="Only this many of the latest days count in training.")]
 MemoryItems = Annotated[int, Field(ge=1, description="How many of a customer's items count: the weightiest.")]

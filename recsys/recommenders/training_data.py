@@ -19,7 +19,7 @@ from tenants import bulk
 EVENT_FIELDS: Final = pa.schema(
     dict.fromkeys(("id", "customer_id", "item_id", "time"), pa.int64())
     | dict.fromkeys(("type", "order"), pa.string())
-    | dict.fromkeys(("quantity", "rating"), pa.float64())
+    | dict.fromkeys(("quantity", "rating", "price"), pa.float64())
 )
 _CUSTOMERS: Final = pa.schema({"id": pa.int64(), "alias_of": pa.int64(), "ref": pa.string(), "attributes": pa.string()})
 
@@ -85,6 +85,7 @@ def event_columns(events: pa.Table, customer: np.ndarray, item: np.ndarray) -> E
         order=orders.indices.fill_null(-1).to_numpy(),
         quantity=events["quantity"].to_numpy(),
         rating=events["rating"].to_numpy(),
+        price=events["price"].to_numpy(),
     )
 
 

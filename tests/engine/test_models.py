@@ -92,6 +92,25 @@ def test_svd_equals_numpys():
     )
 
 
+def test_svd_votes_follow_what_a_cluster_buys_now():
+    rows = [{"user": user, "item": item + 4 * (user % 2), "day": 0} for user in range(20) for item in range(3)]
+    rows += [{"user": user, "item": 3 + 4 * (user % 2), "day": 10} for user in range(6)]
+    data = dataset(rows)
+    assert order_of(fitted("svd", data, factors=2, vote_half_life_days=1).score(data.query(18)))[0] == 3
+    assert order_of(fitted("svd", data, factors=2).score(data.query(18)))[3] == 3
+
+
+def test_close_relatives_need_a_like_description_and_favour_what_sells():
+    items = [
+        {"title": title}
+        for title in ("Acme peach yogurt", "Acme plum yogurt", "Acme lime yogurt", "Acme nails", "Zed nails")
+    ]
+    scores = fitted("close-relatives", dataset([{"item": item} for item in (1, 2, 2, 3, 3, 3)], items=items)).score(
+        viewing(0)
+    )
+    assert order_of(scores) == [2, 1, 3]
+
+
 def test_als_finds_the_customers_cluster():
     clusters = np.kron(np.eye(2), np.ones((30, 6))) * (np.random.default_rng(0).random((60, 12)) < 0.7)
     assert set(order_of(fitted("als", from_matrix(clusters), factors=2, ridge=1).score(viewing(7, 8)))[:6]) == set(

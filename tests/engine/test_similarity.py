@@ -33,6 +33,14 @@ def test_top_equals_a_full_sort(scores, count, seed):
     assert top(scores, allowed, count).tolist() == expected
 
 
+@pytest.mark.parametrize("boost", [0, 100], ids=["a fair sample", "a misleading sample"])
+def test_a_long_top_equals_a_full_sort(boost):
+    random = np.random.default_rng(0)
+    scores, allowed = random.integers(-50, 200, 3000).astype(np.float32), random.random(3000) < 0.7
+    scores[::13] += boost
+    assert top(scores, allowed, 200).tolist() == [at for at in np.argsort(-scores, kind="stable") if allowed[at]][:200]
+
+
 @pytest.mark.parametrize("measure", MEASURES)
 @given(matrix=purchases)
 def test_purchase_similarity_equals_scipy(measure, matrix):

@@ -47,7 +47,10 @@ class Learned(Combiner[LearnedConfig]):
         super().__init__(config, parts, network.untrained(_start(config)) | arrays)
         leaves = [part for part in parts if isinstance(part, Leaf)]
         self.models = [(leaf.model, float(weight)) for leaf, weight in zip(leaves, config.weights, strict=True)]
-        self.numbers, self.weights = np.array([leaf.number for leaf in leaves], np.int32), np.float32(config.weights)
+        self.numbers, self.weights = (
+            np.array([leaf.number for leaf in leaves], np.int32),
+            np.array(config.weights, np.float32),
+        )
         self.tags = arrays["tag_bounds"], arrays["tags"], arrays["tag_shares"]
 
     @classmethod
@@ -153,7 +156,9 @@ def _signal_features(scores: Floats, best: float, items: Ints, grid: Grid, row: 
 
 
 @serving_kernel
-def _choose(logits: Floats, count: int, items: Ints, grid: Grid, weights: Floats, numbers: Ints) -> tuple[Ints, Floats, Ints]:
+def _choose(
+    logits: Floats, count: int, items: Ints, grid: Grid, weights: Floats, numbers: Ints
+) -> tuple[Ints, Floats, Ints]:
     """The best candidates, their shares, and the model that adds most to each one's blend."""
     odds, highest, total = np.empty(len(logits), np.float32), logits[0], np.float32(0)
     for logit in logits:
@@ -162,7 +167,11 @@ def _choose(logits: Floats, count: int, items: Ints, grid: Grid, weights: Floats
         odds[at] = np.exp(max(logits[at] - highest, np.float32(-60)))
         total += odds[at]
     best = top(odds, np.ones(len(odds), np.bool_), count)
-    chosen, shares, sources = np.empty(len(best), np.int32), np.empty(len(best), np.float32), np.empty(len(best), np.int32)
+    chosen, shares, sources = (
+        np.empty(len(best), np.int32),
+        np.empty(len(best), np.float32),
+        np.empty(len(best), np.int32),
+    )
     for at in range(len(best)):
         chosen[at], shares[at], most = items[best[at]], odds[best[at]] / total, -np.inf
         for model in range(len(weights)):

@@ -26,7 +26,13 @@ class CloseRelatives(TableModel[RelativesConfig]):
     @classmethod
     def neighbours(cls, data: Dataset, config: RelativesConfig) -> sp.csr_array:
         vectors, heat = data.products.tag_vectors, data.matrix("all", 30).sum(axis=0)
-        holders = sp.csr_array(vectors.T @ sp.diags_array(heat >= np.quantile(heat, 1 - min(1, 20_000 / len(heat))), dtype=np.float32)) if len(heat) else vectors.T.tocsr()
+        holders = (
+            sp.csr_array(
+                vectors.T @ sp.diags_array(heat >= np.quantile(heat, 1 - min(1, 20_000 / len(heat))), dtype=np.float32)
+            )
+            if len(heat)
+            else vectors.T.tocsr()
+        )
         holders.eliminate_zeros()
         pairs = np.bincount(vectors.indices, minlength=vectors.shape[1]) * np.diff(holders.indptr)
         usable = np.searchsorted(np.cumsum(pairs), _MOST_PAIRS)

@@ -27,7 +27,7 @@ class Svd(FactorModel[SvdConfig]):
             return {"items": items, "vectors": np.zeros((0, 1), np.float32)}
         by_row, by_item = (sp.diags_array((matrix.sum(axis=axis) + 1) ** -config.damping) for axis in (1, 0))
         # At full rank the projection would only give the history back.
-        rank = max(1, min(config.factors, np.count_nonzero(np.diff(matrix.indptr)) // 2, len(items) // 2))
+        rank = max(1, min(config.factors, int(np.count_nonzero(np.diff(matrix.indptr))) // 2, len(items) // 2))
         customers, strengths, directions = _decompose(by_row @ matrix @ by_item, rank)
         arrays = {"items": items, "vectors": np.ascontiguousarray(by_item @ directions, np.float32)}
         if config.vote_half_life_days:

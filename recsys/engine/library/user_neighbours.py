@@ -5,7 +5,19 @@ from pydantic import Field
 from recsys.engine import similarity
 from recsys.engine.compiled import Floats
 from recsys.engine.dataset import Dataset
-from recsys.engine.model import Arrays, Config, Events, HalfLife, Memory, MemoryItems, Model, Neighbours, VoteHalfLife, nest, unnest
+from recsys.engine.model import (
+    Arrays,
+    Config,
+    Events,
+    HalfLife,
+    Memory,
+    MemoryItems,
+    Model,
+    Neighbours,
+    VoteHalfLife,
+    nest,
+    unnest,
+)
 from recsys.engine.query import Query
 from recsys.engine.selection import top
 from recsys.engine.table import Table

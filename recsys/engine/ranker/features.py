@@ -6,13 +6,13 @@ import numpy as np
 
 from recsys.engine import events
 from recsys.engine.compiled import Bytes, Doubles, Floats, Grid, Ints, compiled, serving_kernel
-from recsys.engine.ranker.item_features import HALF_LIVES, HEAT, LOG_GAP, LOG_PRICE, LOG_SIZE
+from recsys.engine.ranker.item_features import HALF_LIVES, HEAT, LOG_AGE, LOG_GAP, LOG_PRICE, LOG_SIZE
 
 # A candidate's tallies from the customer's own events. The first four of each group fade at the four half-lives.
 _BUYS, _LOOKS, _WANTS = 0, 4, 8
 _DAYS, _LINES, _FIRST, _LAST, _GAP, _FIRST_VISIT, _LAST_VISIT, _RECENT, _HABIT, _QUANTITY = range(12, 22)
 _LOOK_DAYS, _LAST_LOOK, _LOOKS_SINCE, _UNDONE, _BURST, _TALLIES = range(22, 28)
-OWN: Final = 32
+OWN: Final = 34
 CUSTOMER: Final = 14
 TAG_DEPTH: Final = 5
 TAGS: Final = 4 * TAG_DEPTH + 4
@@ -43,6 +43,7 @@ def history_features(
     seen = np.zeros(len(items), np.bool_)
     n_visits, lines, distinct, visit_day, last_visit, moment = 0, 0, 0, np.nan, np.nan, np.nan
     recent, habit, first_age, buy_age = 1.0, 1.0, 0.0, 2000.0
+    visit_ages = np.empty(len(item), np.float32)
     taste, weight = np.zeros(4), 1e-9
     # Latest first, so that visits are counted back from now.
     for at in range(len(item) - 1, -1, -1):
@@ -61,6 +62,7 @@ def history_features(
                 recent, habit = (recent * 0.75, habit * 0.94) if n_visits else (1.0, 1.0)
                 n_visits, visit_day = n_visits + 1, day
                 buy_age, first_age = min(buy_age, age), age
+                visit_ages[n_visits - 1] = np.log1p(age)
                 for step in range(4):
                     visits[step] += decay[step]
         elif looked:
@@ -119,6 +121,12 @@ def history_features(
         out[29, at] = own[_UNDONE]
         out[30, at] = 2 * (items[candidates[at], LOG_PRICE] - taste[0] / weight) * (weight > 1e-6)
         out[31, at] = abs(out[30, at])
+        # The chances that the customer has had to buy it: an item that is new to them has not been passed over.
+        low, high = 0, n_visits
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if visit_ages[middle] <= items[candidates[at], LOG_AGE] else (low, middle)
+        out[32, at], out[33, at] = low, 4 * (n_visits - low) / max(n_visits, 1)
 
     customer = np.empty(CUSTOMER, np.float32)
     customer[0], customer[1], customer[2], customer[3] = n_visits, 4 * visits[1], 4 * visits[2], 4 * visits[3]

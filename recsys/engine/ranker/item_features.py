@@ -15,8 +15,8 @@ _BUYERS, _REPEATERS, _REPEATS, _LOG_GAPS, _DAYS_OWNED, _LOOKERS, _CONVERTS, _UND
     10
 )
 _NEVER: Final = 2000.0
-ITEM: Final = 30  # How many features there are.
-LOG_GAP, LOG_PRICE, LOG_SIZE, HEAT = 0, 1, 2, 3  # Columns that other features are measured against.
+ITEM: Final = 35  # How many features there are.
+LOG_GAP, LOG_PRICE, LOG_SIZE, HEAT, LOG_AGE = range(5)  # Columns that other features are measured against.
 
 
 def item_features(data: Dataset) -> Grid:
@@ -35,7 +35,15 @@ def item_features(data: Dataset) -> Grid:
         expected = counts[1:] * (counts[:-1].sum(axis=1) / (counts[1:].sum(axis=1) + 1e-9))[:, None]
         return np.log((counts[:-1] + 1) / (expected + 1))
 
-    price = np.log1p(data.products.price)
+    tags = data.products.tag_vectors
+    holders = np.bincount(tags.indices, minlength=tags.shape[1])
+
+    def among_relatives(counts: np.ndarray) -> np.ndarray:
+        """The mean over items with the same tags, rare tags counting most."""
+        return np.asarray(tags @ (counts @ tags / holders))
+
+    paid, paid_lately = _log_prices(data)
+    price = np.where(np.isnan(data.products.price), paid, np.log1p(data.products.price))
     age = np.clip(data.now - data.first_seen, 0, _NEVER)
     idle = np.minimum(data.now - last_sale, _NEVER)
     sales = faded[_BUYS] + faded[_ANONYMOUS]
@@ -44,6 +52,7 @@ def item_features(data: Dataset) -> Grid:
         np.nan_to_num(price, nan=0.0 if np.isnan(price).all() else float(np.nanmedian(price))),
         rate(sums[_LOG_SIZE], buyers, 2),
         share(sales[2] + 0.3 * faded[_LOOKS, 2]),
+        np.log1p(age),
         *share(faded[_BUYS]),
         *share(faded[_FIRSTS, 1:3]),
         *share(faded[_LOOKS, :3]),
@@ -60,8 +69,30 @@ def item_features(data: Dataset) -> Grid:
         np.log(rate(sums[_CONVERTS], sums[_LOOKERS], 10) + 1e-3),
         rate(sums[_UNDONE], buyers, 20),
         rate(sums[_LOG_QUANTITY], buyers, 2),
+        10 * np.clip(np.nan_to_num(paid_lately - paid), -0.5, 0.5),
+        rate(among_relatives(sums[_REPEATERS]), among_relatives(buyers), 1),
+        rate(among_relatives(sums[_LOG_GAPS]), among_relatives(sums[_REPEATS]), 1),
+        _season(data),
     ]
     return np.column_stack(columns).astype(np.float32)
+
+
+def _log_prices(data: Dataset) -> list[np.ndarray]:
+    """What customers have paid, usually and lately: sales at a discount will not last."""
+    sold = np.flatnonzero(data.bought & (data.paid > 0) & (data.row < data.n_customers))
+    item, logs = data.events.item[sold], np.log1p(data.paid[sold])
+    with np.errstate(invalid="ignore"):
+        fades = (np.exp2(data.age[sold] / -half_life) for half_life in (HALF_LIVES[3], HALF_LIVES[1]))
+        return [np.bincount(item, logs * fade, data.n_items) / np.bincount(item, fade, data.n_items) for fade in fades]
+
+
+def _season(data: Dataset) -> np.ndarray:
+    """How an item's sales moved over the coming month, a year ago. Zero in a younger shop."""
+    before, after = (
+        np.bincount(data.events.item[data.bought & (np.abs(data.age - middle) < 15)], minlength=data.n_items)
+        for middle in (380, 350)
+    )
+    return np.log((after + 2) / (before * after.sum() / before.sum() + 2)) if before.any() else np.zeros(data.n_items)
 
 
 @compiled

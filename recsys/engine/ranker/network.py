@@ -14,7 +14,7 @@ from recsys.engine.model import Arrays
 _BATCH: Final = 16  # Lessons.
 _RATE: Final = 3e-3
 _DECAY: Final = 5e-3
-_HIDDEN: Final = 48
+_HIDDEN: Final = 39
 _MOST_EPOCHS: Final = 8
 _LEAST_LESSONS: Final = 30
 

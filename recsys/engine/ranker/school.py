@@ -17,6 +17,7 @@ from recsys.engine.ranker.network import Lesson
 _MOST_WINDOWS: Final = 8
 _ENOUGH_HITS: Final = 10_000  # Wanted items among the candidates, over all windows.
 _MOST_EVENTS: Final = 5_000_000  # Summed over the windows' pasts: it bounds a large shop's build.
+_FADE: Final = 0.75  # A window counts this much of the one after it: shops change.
 Lessons = dict[str, list[Lesson]]
 
 
@@ -35,11 +36,11 @@ class School:
         if self._taught is None or self._taught[0] != plan or self._taught[1] is not data:
             self._lessons, self.older = {name: [] for name in _learned(plan)}, None
             events = 0
-            for exam, by_time in self._exams(data):
+            for exam, back in self._exams(data):
                 cut = Cut(exam.past, self.timeless)
-                if by_time and self.older is None:
+                if back == 1:
                     self.older = cut
-                for name, lessons in self._study(cut.pipeline(plan), exam).items():
+                for name, lessons in self._study(cut.pipeline(plan), exam, _FADE**back).items():
                     self._lessons[name] += lessons
                 events += len(exam.past.order)
                 hits = min(sum(lesson.wanted for lesson in lessons) for lessons in self._lessons.values())
@@ -50,7 +51,7 @@ class School:
 
     def add_latest(self, pipeline: Pipeline, exam: Exam) -> None:
         """Once the backtest is over, its window is the best one to learn from."""
-        self._latest = self._study(pipeline, exam)
+        self._latest = self._study(pipeline, exam, 1)
 
     def graduate(self, plan: Plan, data: Dataset) -> dict[str, Arrays]:
         """The networks to serve."""
@@ -61,16 +62,17 @@ class School:
         self._lessons, self._latest, self._taught, self.older = {}, None, None, None
         return networks
 
-    def _exams(self, data: Dataset) -> Iterator[tuple[Exam, bool]]:
+    def _exams(self, data: Dataset) -> Iterator[tuple[Exam, int]]:
+        """Each with how many windows back it lies, or 0 where the data cannot be split by time."""
         span = data.now - data.recorded.time.min(initial=data.now)
         windows = min(_MOST_WINDOWS, int(span // self.days) - 1) if self.days >= 1 else 0
         for back in range(1, windows + 1):
-            yield self.examiner.by_time(data, data.now - back * self.days, self.days), True
+            yield self.examiner.by_time(data, data.now - back * self.days, self.days), back
         if windows < 1:
             for sample in range(SAMPLES):
-                yield self.examiner.by_customers(data, sample), False
+                yield self.examiner.by_customers(data, sample), 0
 
-    def _study(self, pipeline: Pipeline, exam: Exam) -> Lessons:
+    def _study(self, pipeline: Pipeline, exam: Exam, weight: float) -> Lessons:
         random = np.random.default_rng(0)
         parts = {name: part for name, part in pipeline.parts.items() if isinstance(part, Learned)}
         lessons: Lessons = {name: [] for name in parts}
@@ -78,7 +80,7 @@ class School:
             for case in exam.cases:
                 allowed = case.query.permitted(exam.past.known, repeats=self.examiner.repeats)
                 if lesson := part.lesson(case.query, allowed, case.wanted, random):
-                    lessons[name].append(lesson)
+                    lessons[name].append(lesson._replace(weight=weight * lesson.weight))
         return lessons
 
     def _train(self, plan: Plan, lessons: Lessons) -> dict[str, Arrays]:
