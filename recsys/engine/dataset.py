@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import scipy.sparse as sp
 from recsys.engine.compiled import Bools, Doubles, Floats, Ints, Longs, compiled
 from recsys.engine.events import BOUGHT, STRENGTH, Events, Signal
 from recsys.engine.query import Query
-from recsys.engine.tags import tags_of
+from recsys.engine.tags import Tagging, tags_of, unit_vectors
 
 Attributes = Mapping[str, Any]
 
@@ -29,28 +28,17 @@ class Products:
     index: Mapping[str, int]  # From any variant's id.
 
     @cached_property
-    def tags(self) -> sp.csr_array:
-        """Items by the tags that at least two of them have, each row's rarest first."""
-        codes: dict[str, int] = {}
+    def tagging(self) -> Tagging:
         described = zip(self.titles, self.categories, self.attributes, self.price.tolist(), strict=True)
-        rows = [[codes.setdefault(tag, len(codes)) for tag in tags_of(*item)] for item in described]
-        item = np.repeat(np.arange(len(rows)), np.fromiter(map(len, rows), np.int64))
-        tag = np.fromiter(chain.from_iterable(rows), np.int64, len(item))
-        holders = np.bincount(tag, minlength=len(codes))
-        shared = np.argsort(holders, kind="stable")[np.count_nonzero(holders < 2) :]
-        tags = sp.csr_array((np.ones(len(tag), np.float32), (item, tag)), (len(rows), len(codes)))[:, shared]
-        tags.sort_indices()
-        return tags
+        return Tagging.of([tags_of(*item) for item in described])
+
+    @cached_property
+    def tags(self) -> sp.csr_array:
+        return self.tagging.shared()
 
     @cached_property
     def tag_vectors(self) -> sp.csr_array:
-        """`tags` as unit vectors, with rare tags counting more."""
-        tags = self.tags
-        holders = np.bincount(tags.indices, minlength=tags.shape[1])
-        rarity = np.log((tags.shape[0] + 1) / np.maximum(holders, 1))[tags.indices]
-        vectors = sp.csr_array((rarity.astype(np.float32), tags.indices, tags.indptr), tags.shape)
-        vectors.data /= np.repeat(np.sqrt(vectors.power(2).sum(axis=1)), np.diff(tags.indptr))
-        return vectors
+        return unit_vectors(self.tags)
 
 
 @dataclass(frozen=True)

@@ -86,3 +86,12 @@ class Tagging(NamedTuple):
         tags = sp.csr_array((np.ones(len(self.codes), np.float32), self.codes, self.bounds), shape)[:, shared]
         tags.sort_indices()
         return tags
+
+
+def unit_vectors(tags: sp.csr_array) -> sp.csr_array:
+    """With rare tags counting more."""
+    holders = np.bincount(tags.indices, minlength=tags.shape[1])
+    rarity = np.log((tags.shape[0] + 1) / np.maximum(holders, 1))[tags.indices]
+    vectors = sp.csr_array((rarity.astype(np.float32), tags.indices, tags.indptr), tags.shape)
+    vectors.data /= np.repeat(np.sqrt(vectors.power(2).sum(axis=1)), np.diff(tags.indptr))
+    return vectors

@@ -10,7 +10,7 @@ from recsys.engine.model import Arrays, Config, Events, Memory, MemoryItems, Mod
 from recsys.engine.query import Query
 from recsys.engine.selection import top
 from recsys.engine.table import Table
-from recsys.engine.tags import Tagging, tags_of
+from recsys.engine.tags import Tagging, unit_vectors
 
 
 class ContentConfig(Config):
@@ -35,15 +35,12 @@ class Content(Model[ContentConfig]):
 
     @classmethod
     def fit(cls, data: Dataset, config: ContentConfig) -> Arrays:
-        products = data.products
-        described = zip(products.titles, products.categories, products.attributes, products.price.tolist(), strict=True)
-        tagging = Tagging.of([tags_of(*item) for item in described])
-        return _weighed(tagging.shared()) | nest("tagging", tagging._asdict())
+        return _tables(data.products.tag_vectors) | nest("tagging", data.products.tagging._asdict())
 
     def with_arrivals(self, tags: Sequence[Sequence[str]]) -> "Content":
         """The model that a fit would give, had it seen items with these tags too."""
         tagging = Tagging(**unnest("tagging", self.arrays)).followed_by(Tagging.of(tags))
-        return Content(self.config, _weighed(tagging.shared()), self.n_items + len(tags))
+        return Content(self.config, _tables(unit_vectors(tagging.shared())), self.n_items + len(tags))
 
     def score(self, query: Query) -> Floats:
         taste = self.tags.spread(*query.profile(self.config.events, self.config.memory_days, self.config.memory_items))
@@ -55,9 +52,5 @@ class Content(Model[ContentConfig]):
         return [Reason(self.why, source) for source in self.tags.closest_rows(*profile, items).tolist()]
 
 
-def _weighed(tags: sp.csr_array) -> Arrays:
-    holders = np.bincount(tags.indices, minlength=tags.shape[1])
-    rarity = np.log((tags.shape[0] + 1) / np.maximum(holders, 1))[tags.indices]
-    vectors = sp.csr_array((rarity, tags.indices, tags.indptr), tags.shape)
-    vectors.data /= np.repeat(np.sqrt(vectors.power(2).sum(axis=1)), np.diff(tags.indptr))
+def _tables(vectors: sp.csr_array) -> Arrays:
     return nest("tags", Table.arrays(vectors)) | nest("holders", Table.arrays(vectors.T.tocsr()))
