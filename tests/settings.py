@@ -10,6 +10,7 @@ from reco.settings import *  # noqa: E402, F403
 from reco.settings import DATABASES, RECO_HOME  # noqa: E402
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+JOB_LEASE_SECONDS = 3600  # A renewal, from its own thread, would wait on the transaction that wraps each test.
 if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
     # A file, since an in-memory database hides locking.
     DATABASES["default"]["TEST"] = {"NAME": RECO_HOME / "test.sqlite3"}

@@ -18,6 +18,7 @@ COMMAND_MODULES = (
     "recsys.catalog.commands",
     "recsys.imports.commands",
     "recsys.recommenders.commands",
+    "recsys.recommenders.association_commands",
     "recsys.serving.commands",
 )
 

@@ -56,6 +56,13 @@ class Plan:
         """Only what that part and the fallback need."""
         return Plan({used: self.steps[used] for used in (*self.beneath(name), *self.beneath(TOP_SELLERS))}, name)
 
+    def yielding(self) -> "Plan":
+        """Top sellers for a customer alone. A product or basket page is another question, and keeps its answer."""
+        name = f"{TOP_SELLERS}/{self.serve}"  # No template may use this name.
+        return Plan(
+            self.steps | {name: Step.of("switching", {"of": [self.serve, TOP_SELLERS], "needs_items": True})}, name
+        )
+
     def to_json(self) -> dict[str, Any]:
         steps = [[name, step.kind, step.config.model_dump(mode="json")] for name, step in self.steps.items()]
         return {"serve": self.serve, "steps": steps}

@@ -65,11 +65,12 @@ class _Training:
         if result is not None:
             yields = result.top_sellers_win and self.values["prefer_top_sellers"]
             report["backtest"] = method | result.report(int(self.data.known.sum()), serving_top_sellers=yields)
-        plan = plan.serving(TOP_SELLERS) if yields else plan
+        if yields:
+            plan = plan.yielding() if self.template.task == "customer" else plan.serving(TOP_SELLERS)
         self.progress(0.75, "Fitting to all the data.")
         networks = self.school.graduate(plan, self.data)
         arrays = Cut(self.data, self.timeless).arrays(plan, networks)
-        report |= {"settings": self.chosen, "trials": self.trials, "serving": plan.serve}
+        report |= {"settings": self.chosen, "trials": self.trials, "serves_top_sellers": yields}
         return Trained(plan, arrays, report | {"summary": _summary(report["backtest"], yields)})
 
     def by_time(self, report: dict[str, Any]) -> tuple[Result, dict[str, Any]] | None:
@@ -80,8 +81,7 @@ class _Training:
         if len(exam.cases) < LEAST_CASES or not exam.past.bought.any():
             return None
         result, sitting = self.sit(exam, tune=True, latest=True)
-        if self.plan.serve != TOP_SELLERS or self.template.task == "customer":
-            report["refresh"] = self.refresh(sitting, result.own)
+        report["refresh"] = self.refresh(sitting, result.own)
         first, last = (_date(self.reading.clock.date_of(time)) for time in (start, self.data.now))
         return result, {"protocol": "time", "from": first, "to": last}
 

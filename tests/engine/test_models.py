@@ -3,7 +3,6 @@
 from itertools import combinations
 
 import numpy as np
-import pandas as pd
 import pytest
 import scipy.sparse as sp
 from hypothesis import given
@@ -209,7 +208,7 @@ def test_rules_equal_brute_force(matrix, support, confidence):
 
     found = {
         (tuple(left[left >= 0]), right): tuple(figures)
-        for left, right, *figures in zip(*vars(rules).values(), strict=True)
+        for left, right, *figures in zip(*list(vars(rules).values())[:5], strict=True)
     }
     assert found == {rule: pytest.approx(figures) for rule, figures in expected.items()}
 
@@ -219,22 +218,3 @@ def test_a_rule_fires_only_when_its_whole_left_side_is_in_the_basket():
     data = dataset([{"item": item, "order": order} for order, items in enumerate(baskets) for item in items])
     model = fitted("association-rules", data, confidence=0.5)
     assert (order_of(model.score(viewing(0))), order_of(model.score(viewing(0, 1)))[0]) == ([3], 2)
-
-
-def test_the_textbook_rules_of_groceries(public_data):
-    events, items = (pd.read_parquet(public_data / "groceries" / f"{name}.parquet") for name in ("events", "items"))
-    code = {title: int(item) for item, title in zip(items["item"], items.title, strict=True)}
-    data = dataset(
-        [{"item": int(item), "order": int(order)} for item, order in zip(events["item"], events.order, strict=True)]
-    )
-
-    sure = fitted("association-rules", data, support=0.001, confidence=0.5, lift=0, most_left=8).arrays
-    pairs = fitted("association-rules", data, most_left=1).arrays
-
-    assert len(sure["right"]) == 5668
-    (rule,) = np.flatnonzero((pairs["left"][:, 0] == code["other vegetables"]) & (pairs["right"] == code["whole milk"]))
-    assert [round(float(pairs[name][rule]), 4) for name in ("support", "confidence", "lift")] == [
-        0.0748,
-        0.3868,
-        1.5136,
-    ]

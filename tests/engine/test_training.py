@@ -136,7 +136,13 @@ def test_when_top_sellers_win_they_are_served():
 
     result, kept = (trained("reco-classic", assembled(rows), prefer_top_sellers=prefer) for prefer in (True, False))
 
-    assert (result.plan.serve, kept.plan.serve) == ("top-sellers", "blend")
+    def first_source(build, query):
+        pipeline = Pipeline(build.plan, build.arrays, data.n_items)
+        return pipeline.explain(query, pipeline.recommend(query, data.known, 1, repeats=False, pad=True))[0][0]
+
+    data = assembled(rows)[0]
+    assert first_source(result, data.query(0)) == "top-sellers" != first_source(kept, data.query(0))
+    assert first_source(result, viewing(20)) == "purchase"
     assert result.report["summary"].startswith("Top sellers won")
     assert kept.report["summary"].startswith("Top sellers did better")
 

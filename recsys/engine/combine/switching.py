@@ -9,6 +9,8 @@ class SwitchingConfig(CombinerConfig):
     least_items: int = Field(1, ge=1, le=100, description="A part that proposes fewer is passed over.")
     least_history: int = Field(0, ge=0, description="With fewer events than this, the first part is passed over.")
 
+    needs_items: bool = Field(False, description="Without an item on the page, the first part is passed over.")
+
 
 class Switching(Combiner[SwitchingConfig]):
     """The list of the first part that has enough to say."""
@@ -17,6 +19,7 @@ class Switching(Combiner[SwitchingConfig]):
 
     def rank(self, query: Query, allowed: Bools, count: int) -> Ranking:
         known = len(query.history.item) + len(query.anchors) >= self.config.least_history
+        known &= len(query.anchors) > 0 or not self.config.needs_items
         ranking = NOTHING
         for part in self.parts if known else self.parts[1:]:
             ranking = part.rank(query, allowed, max(count, self.config.least_items))

@@ -6,7 +6,7 @@ from pydantic import Field
 from recsys.engine import association
 from recsys.engine.compiled import Floats, Ints, serving_kernel
 from recsys.engine.dataset import Dataset
-from recsys.engine.model import Arrays, Config, Model, Reason
+from recsys.engine.model import Arrays, Config, Model, Neighbours, Reason
 from recsys.engine.query import Query
 
 
@@ -21,6 +21,7 @@ class RulesConfig(Config):
     )
     lift: float = Field(1, ge=0, description="The least ratio of that share to the right side's share of all.")
     most_left: int = Field(2, ge=1, le=8, description="The most items on a rule's left side.")
+    neighbours: Neighbours = 30
     memory_items: int = Field(30, ge=1, description="Without a basket, this many of the customer's latest purchases.")
 
 
@@ -36,13 +37,13 @@ class AssociationRules(Model[RulesConfig]):
     @classmethod
     def fit(cls, data: Dataset, config: RulesConfig) -> Arrays:
         matrix = data.matrix("purchases", baskets=config.level == "basket")
-        rules = association.mine(matrix, config.support, config.confidence, config.most_left, config.least_count)
+        rules = association.mine(
+            matrix, config.support, config.confidence, config.most_left, config.least_count, config.neighbours
+        )
         kept = np.flatnonzero(rules.lift >= config.lift)
         kept = kept[np.argsort(rules.left[kept, 0], kind="stable")]
-        arrays = {
-            name: column[kept].astype(np.int32 if name in ("left", "right") else np.float32)
-            for name, column in vars(rules).items()
-        }
+        arrays = {name: getattr(rules, name)[kept].astype(np.int32) for name in ("left", "right")}
+        arrays |= {name: getattr(rules, name)[kept].astype(np.float32) for name in ("support", "confidence", "lift")}
         confidence, rows = arrays["confidence"], np.count_nonzero(np.diff(matrix.indptr))
         count = arrays["support"] * np.float32(rows)
         return arrays | {

@@ -15,7 +15,8 @@ _BATCH: Final = 16  # Lessons.
 _RATE: Final = 3e-3
 _DECAY: Final = 5e-3
 _HIDDEN: Final = 39
-_MOST_EPOCHS: Final = 8
+_EPOCHS: Final = 7
+_DOUBT: Final = 200  # With this many lessons, the corrections count half.
 _LEAST_LESSONS: Final = 30
 
 
@@ -47,13 +48,12 @@ def train(lessons: Sequence[Lesson], blend: Floats) -> Arrays:
     random = np.random.default_rng(0)
     batches = _Batches([lessons[at] for at in random.permutation(len(lessons))], blend)
     n_features, hidden = len(blend), _HIDDEN
-    epochs = int(np.clip(len(lessons) // 300, 3, _MOST_EPOCHS))  # Few lessons are soon learned by heart.
     first = np.zeros((n_features, hidden + 1), np.float32)
     first[:, :-1] = random.standard_normal((n_features, hidden)) / np.sqrt(n_features)
     bias, second = np.zeros(hidden + 1, np.float32), np.zeros(hidden + 1, np.float32)
     second[-1] = 1
-    adam = _Adam([first, bias, second[:-1]], epochs * len(batches.starts))
-    for _ in range(epochs):
+    adam = _Adam([first, bias, second[:-1]], _EPOCHS * len(batches.starts))
+    for _ in range(_EPOCHS):
         for start in random.permutation(batches.starts).tolist():
             rows = batches.rows_of(start)
             active = rows @ first
@@ -66,7 +66,8 @@ def train(lessons: Sequence[Lesson], blend: Floats) -> Arrays:
     # Standardising and the blend fold into the first layer, so serving does neither.
     first *= batches.scale[:, None]
     bias -= batches.mean @ first
-    first[:, -1] += blend
+    second *= len(lessons) / (len(lessons) + _DOUBT)
+    first[:, -1] += blend / second[-1]
     return {"first": np.ascontiguousarray(first.T), "bias": bias[:, None], "second": second}
 
 

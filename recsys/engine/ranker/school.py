@@ -15,7 +15,7 @@ from recsys.engine.plan import Plan
 from recsys.engine.ranker.network import Lesson
 
 _MOST_WINDOWS: Final = 8
-_ENOUGH_HITS: Final = 10_000  # Wanted items among the candidates, over all windows.
+_ENOUGH_LESSONS, _ENOUGH_HITS = 2000, 10_000  # Hits are wanted items among the candidates.
 _MOST_EVENTS: Final = 5_000_000  # Summed over the windows' pasts: it bounds a large shop's build.
 _FADE: Final = 0.75  # A window counts this much of the one after it: shops change.
 Lessons = dict[str, list[Lesson]]
@@ -43,8 +43,7 @@ class School:
                 for name, lessons in self._study(cut.pipeline(plan), exam, _FADE**back).items():
                     self._lessons[name] += lessons
                 events += len(exam.past.order)
-                hits = min(sum(lesson.wanted for lesson in lessons) for lessons in self._lessons.values())
-                if hits >= _ENOUGH_HITS or events >= _MOST_EVENTS:
+                if events >= _MOST_EVENTS or all(map(_enough, self._lessons.values())):
                     break
             self._taught = plan, data, self._train(plan, self._lessons)
         return self._taught[2]
@@ -85,6 +84,10 @@ class School:
 
     def _train(self, plan: Plan, lessons: Lessons) -> dict[str, Arrays]:
         return {name: Learned.train(own, plan.steps[name].config) for name, own in lessons.items()}
+
+
+def _enough(lessons: list[Lesson]) -> bool:
+    return len(lessons) >= _ENOUGH_LESSONS and sum(lesson.wanted for lesson in lessons) >= _ENOUGH_HITS
 
 
 def _learned(plan: Plan) -> list[str]:

@@ -1,0 +1,27 @@
+import csv
+import sys
+from argparse import Namespace
+
+from tenants.shapes import validate
+from tenants.spreadsheet import as_text
+from tenants.terminal import Commands, add_tenant_command
+
+
+def list_associations(arguments: Namespace) -> None:
+    """Print association rules as CSV: left,right,support,confidence,lift."""
+    from recsys.recommenders import associations
+
+    given = {name: getattr(arguments, name) for name in associations.Thresholds.model_fields}
+    rules = associations.find(validate(associations.Thresholds, {name: each for name, each in given.items() if each}))
+    out = csv.writer(sys.stdout, lineterminator="\n")
+    out.writerow(associations.Rule._fields)
+    for left, right, *figures in rules:
+        out.writerow([as_text(" | ".join(left)), as_text(right), *(f"{figure:.6g}" for figure in figures)])
+
+
+def register(commands: Commands) -> None:
+    parser = add_tenant_command(commands, "associations", list_associations)
+    parser.add_argument("--level", choices=("basket", "customer"), help="what items must share; basket by default")
+    parser.add_argument("--support", help="the least share that holds all of a rule's items; 0.01 by default")
+    parser.add_argument("--confidence", help="of those with the left side, the least share with the right; 0.3")
+    parser.add_argument("--most-left", help="the most items on the left side; 8")
