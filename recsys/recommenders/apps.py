@@ -6,7 +6,7 @@ from django.apps import AppConfig
 def _after_import(**_: Any) -> None:
     from recsys.recommenders import schedules
 
-    schedules.refresh_soon()
+    schedules.refresh_within(schedules.AFTER_IMPORT)
 
 
 class RecommendersConfig(AppConfig):

@@ -101,7 +101,8 @@ def _finish(build: Build, lease: Lease, state: Build.State, message: str) -> Non
     if state == Build.State.SUCCEEDED:
         recommender.live_build = build
         recommender.save(update_fields=["live_build"])
-        schedules.plan_next(recommender)
+        if wait := schedules.interval(recommender):  # On `auto`, this build may have shortened it.
+            schedules.refresh_within(wait, subject=recommender.pk)
     if state != Build.State.SKIPPED:
         audit.record(f"build.{state}", actor="worker", recommender=recommender.name, build=build.pk)
 

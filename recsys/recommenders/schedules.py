@@ -8,13 +8,15 @@ from django.utils import timezone
 
 from recsys.recommenders.models import Recommender
 from tenants import jobs
+from tenants.models import Job
 
 REFRESH: Final = "recommender.refresh"
 MANUAL, AUTO = "manual", "auto"
 HELP: Final = "hourly, daily, weekly, an interval such as 30m, 6h or 3d, auto or manual"
 _NAMED: Final = {"hourly": "1h", "daily": "1d", "weekly": "7d"}
 _UNITS: Final = {"m": timedelta(minutes=1), "h": timedelta(hours=1), "d": timedelta(days=1)}
-_AFTER_IMPORT: Final = timedelta(minutes=1)  # Long enough for the next file of a set to arrive.
+# Whoever imports a file expects to see it in their lists. The wait lets the next file of a set arrive.
+AFTER_IMPORT: Final = timedelta(minutes=2)
 
 
 def _interval(schedule: str) -> timedelta | None:
@@ -44,7 +46,7 @@ def plan_next(recommender: Recommender) -> None:
         jobs.enqueue(REFRESH, recommender.pk, due=timezone.now() + wait)
 
 
-def refresh_soon() -> None:
-    """A file has been imported, and its owner will expect to see it in their recommendations."""
-    for recommender in Recommender.objects.exclude(version__schedule=MANUAL):
-        jobs.enqueue(REFRESH, recommender.pk, due=timezone.now() + _AFTER_IMPORT)
+def refresh_within(wait: timedelta, **which: int) -> None:
+    """Never puts a refresh off, so a stream of imports cannot keep one from happening."""
+    due = timezone.now() + wait
+    Job.objects.filter(kind=REFRESH, attempts=0, due__gt=due, **which).update(due=due)

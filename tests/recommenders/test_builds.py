@@ -66,7 +66,13 @@ def test_an_import_brings_the_next_build_forward(shop, tmp_path):
     shop.recommender()
     (tmp_path / "events.csv").write_text("user,item,type\nann,tea,purchase\n")
     reco("import", "shop", tmp_path / "events.csv")
+    due = shop.ok("GET", "recommenders/home")["next_refresh"]
     assert hours_to_next_refresh(shop) == 0
+
+    (tmp_path / "events.csv").write_text("user,item,type\nbob,tea,purchase\n")
+    reco("import", "shop", tmp_path / "events.csv")
+    shop.build()
+    assert shop.ok("GET", "recommenders/home")["next_refresh"] == due
 
 
 def test_a_failed_build_names_the_cause_and_leaves_the_last_one_serving(shop, settings):
