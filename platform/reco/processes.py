@@ -70,7 +70,7 @@ def web(arguments: Namespace) -> None:
 
 
 def worker(arguments: Namespace) -> None:
-    """Run only a Celery worker. Builds and imports are on the long queue; all else is on the short one."""
+    """Run only a Celery worker. The long queue has builds, exports and large imports."""
     _become(_worker(arguments.queue, arguments.processes))
 
 

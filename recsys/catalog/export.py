@@ -45,7 +45,7 @@ def item_record(row: Record) -> Record:
 
 
 def customer_record(row: Record) -> Record:
-    consent = {channel: answer for channel, (answer, _) in row["consent"].items()}
+    consent = {channel: answer for channel, (answer, *_) in row["consent"].items()}
     user = row["ref"].removeprefix(Customer.USER)
     return _given({"id": user, "email": row["email"], "consent": consent, "attributes": row["attributes"]})
 

@@ -53,7 +53,7 @@ class Customer(TenantModel):
     ref = models.TextField()  # USER or SESSION, then the shop's id.
     alias_of = models.BigIntegerField(null=True)
     email = models.TextField(null=True)
-    consent = models.JSONField(db_default={})  # {channel: [answer, time]}. No answer means no.
+    consent = models.JSONField(db_default={})  # {channel: [answer, time, not from a file]}. No answer means no.
     attributes = models.JSONField(db_default={})
     revision = models.BigIntegerField()
 

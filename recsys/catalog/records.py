@@ -86,7 +86,7 @@ def upsert_customers(write: Write, customers: Sequence[CustomerIn]) -> Counts:
             record["email"] = (customer.email or "").strip().lower() or None
         if "consent" in customer.model_fields_set:
             given = min(now, times.to_micros(customer.consent_time, time_zone)) if customer.consent_time else None
-            record["consent"] = _merge_consent(record["consent"], customer.consent, given, now)
+            record["consent"] = _merge_consent(record["consent"], customer.consent, given, now, write.import_id is None)
         return record | {"attributes": _merge_attributes(record["attributes"], customer)}
 
     return _upsert(write, Customer, Customer.USER, customers, merge)
@@ -111,16 +111,20 @@ def _merge_attributes(stored: Record, given: ItemIn | CustomerIn) -> Record:
     return merged
 
 
-def _merge_consent(stored: Record, answers: dict[str, bool] | None, given: int | None, now: int) -> Record:
+def _merge_consent(
+    stored: Record, answers: dict[str, bool] | None, given: int | None, now: int, direct: bool
+) -> Record:
     merged = dict(stored)
     # Null withdraws every consent. The time is kept, so that an older yes cannot bring one back.
     for channel, answer in (dict.fromkeys(stored, False) if answers is None else answers).items():
-        old_answer, old_time = stored.get(channel, (None, None))
-        if given is None:
-            if answer != old_answer:
-                merged[channel] = [answer, now]
-        elif old_time is None or given >= old_time:
-            merged[channel] = [answer, given]
+        old_answer, old_time, was_direct = stored.get(channel, (None, None, False))
+        if given is not None:
+            if old_time is None or given >= old_time:
+                merged[channel] = [answer, given, direct]
+        elif was_direct and not direct and answer:
+            continue  # A file without dates may be older than a withdrawal that came by API.
+        elif answer != old_answer or (direct and not was_direct):
+            merged[channel] = [answer, now, direct]
     return merged
 
 
