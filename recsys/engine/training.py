@@ -20,6 +20,7 @@ from recsys.engine.ranker.school import School
 from recsys.engine.template import Template
 
 LEAST_CASES: Final = 20
+_WANTED_BUYERS: Final = 60
 _MOST_TUNING_CASES: Final = 1000
 _TOLERATED_LOSS: Final = 0.005  # The suggested refresh interval is the time it takes to lose this share of accuracy.
 Progress = Callable[[float, str], None]
@@ -44,8 +45,7 @@ class _Training:
     ) -> None:
         self.template, self.values, self.data, self.reading, self.progress = template, values, data, reading, progress
         self.examiner = Examiner(template.task, values["repeats"])
-        # A short history is cut into shorter windows, so that some of it is left to learn from.
-        self.days = float(min(values["horizon_days"], (data.now - data.recorded.time.min(initial=data.now)) // 4))
+        self.days = _window(data, values["horizon_days"])
         self.timeless: dict[str, Arrays] = {}
         self.chosen, self.trials = tuning.first_guess(template, values), list[dict[str, Any]]()
         self.school = School(self.examiner, self.days, self.timeless)
@@ -133,6 +133,14 @@ class _Training:
         hours = np.clip(24 * _TOLERATED_LOSS / max(daily_loss, 1e-9), 4, 7 * 24)
         by_age = [{"days": 0, "ndcg": round(float(new), 5)}, {"days": self.days, "ndcg": round(float(stale.mean()), 5)}]
         return {"hours": round(hours), "accuracy_by_age": by_age}
+
+
+def _window(data: Dataset, horizon: float) -> float:
+    """Days to hold out: more in a quiet shop, to have enough buyers, but never over a quarter of the history."""
+    latest = np.full(data.n_rows, np.inf)
+    np.minimum.at(latest, data.row[data.bought], data.age[data.bought])
+    latest = np.sort(latest[np.isfinite(latest)])[:_WANTED_BUYERS]
+    return float(min(max(horizon, np.floor(latest.max(initial=0)) + 1), data.age.max(initial=0) // 4))
 
 
 def _date(days: float) -> str:

@@ -147,6 +147,14 @@ def test_when_top_sellers_win_they_are_served():
     assert kept.report["summary"].startswith("Top sellers did better")
 
 
+def test_a_quiet_shop_is_tested_on_a_longer_window():
+    rows = [
+        {"user": user, "item": (user + step) % 9, "day": 3 * user + step} for user in range(300) for step in range(2)
+    ]
+    backtest = trained("top-sellers", assembled(rows)).report["backtest"]
+    assert (backtest["protocol"], backtest["served"]["cases"]) == ("time", 60)
+
+
 def test_the_papers_protocol_takes_five_samples_of_customers():
     backtest = trained("reco-classic", protocol="customers").report["backtest"]
     assert len(backtest["samples"]) == 5
