@@ -1,8 +1,6 @@
-"""The few statements that run at every request, where the ORM and PostgreSQL's planner would take most of the time."""
-
+import threading
 import zlib
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from django.db import DEFAULT_DB_ALIAS, connections
 from psycopg2 import errors
@@ -12,7 +10,22 @@ from tenants.scope import current_tenant_id
 
 # A kept plan must stay good when an import fills a table that was empty.
 _PLAN_ONCE = "SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off; "
-_prepared: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()  # By connection.
+
+
+class _Line(threading.local):
+    """A cursor on this thread's connection, and the statements that are prepared there."""
+
+    def __init__(self) -> None:
+        self.database = connections[DEFAULT_DB_ALIAS]
+        self.cursor: Any = None
+        self.prepared: set[str] = set()
+
+    def connect(self) -> None:
+        self.database.ensure_connection()
+        self.cursor, self.prepared = self.database.connection.cursor(), set()
+
+
+_line = _Line()
 
 
 class Lookup:
@@ -23,20 +36,20 @@ class Lookup:
         self._name = f"lookup_{zlib.crc32(sql.encode())}"
 
     def __call__(self, *values: Any) -> list[tuple[Any, ...]]:
-        database, values = connections[DEFAULT_DB_ALIAS], (current_tenant_id(), *values)
-        if database.connection is None:
-            database.ensure_connection()
+        database, values = _line.database, (current_tenant_id(), *values)
         with database.wrap_database_errors:
+            if _line.cursor is None or _line.cursor.connection is not database.connection:
+                _line.connect()
             if database.vendor == "sqlite":
-                return list(database.connection.execute(self._sqlite, values))
-            return self._from_postgresql(database.connection, values)
+                return list(_line.cursor.execute(self._sqlite, values))
+            return self._from_postgresql(_line.cursor, _line.prepared, values)
 
-    def _from_postgresql(self, connection: Any, values: tuple[Any, ...]) -> list[tuple[Any, ...]]:
-        prepared, cursor = _prepared.setdefault(connection, set()), connection.cursor()
+    def _from_postgresql(self, cursor: Any, prepared: set[str], values: tuple[Any, ...]) -> list[tuple[Any, ...]]:
+        execute = f"EXECUTE {self._name} (%s{', %s' * (len(values) - 1)})"
         while True:
             prepare = "" if self._name in prepared else f"PREPARE {self._name} AS {self._sql}; "
             try:
-                cursor.execute(scoped_sql(f"{_PLAN_ONCE}{prepare}EXECUTE {self._name} %s"), [values])
+                cursor.execute(scoped_sql(f"{_PLAN_ONCE}{prepare}{execute}"), values)
             except (errors.InvalidSqlStatementName, errors.DuplicatePreparedStatement):
                 prepared ^= {self._name}  # A pooler has handed over another of the server's connections.
             else:

@@ -18,7 +18,9 @@ def _python(module: str, *words: object) -> list[str]:
 def _web(host: str, port: int, processes: int = 1) -> list[str]:
     options = ["--host", host, "--port", port, "--workers", processes, "--blocking-threads", 8, "--http", 1, "--no-ws"]
     options += ["--log-level", "error", "--respawn-failed-workers", "--workers-kill-timeout", 3]
-    return _python("granian", "--interface", "wsgi", *options, "reco.wsgi:application")
+    # glibc would give each thread its own heap, and hand a large catalogue's score arrays back after each request.
+    heap = ["MALLOC_ARENA_MAX=1", f"MALLOC_MMAP_THRESHOLD_={4 * 2**20}", f"MALLOC_TRIM_THRESHOLD_={32 * 2**20}"]
+    return ["env", *heap, *_python("granian", "--interface", "wsgi", *options, "reco.wsgi:application")]
 
 
 def _celery(*words: object) -> list[str]:

@@ -17,5 +17,6 @@ from recsys.serving import impressions, shortcut  # noqa: E402
 
 warm_up()
 gc.freeze()  # A full collection would otherwise walk every loaded module, and stall a request for as long.
+gc.set_threshold(20_000)  # Rows that wait for the log would set off a collection every few hundred requests.
 impressions.start_writing()
 application = shortcut.around(django)

@@ -84,6 +84,6 @@ class Pipeline:
         for source, own in places.items():
             leaf = self.leaves[source]
             known = query if n_items == leaf.model.n_items else query.within(leaf.model.n_items)
-            for place, reason in zip(own, leaf.model.reasons(known, ranking.items[own]), strict=True):
+            for place, reason in zip(own, leaf.model.reasons(known, ranking.items.take(own)), strict=True):
                 explained[place] = leaf.name, reason
         return explained

@@ -1,7 +1,7 @@
 """The log of scorecards. A request only appends to a queue in memory; a thread writes that out in batches."""
 
 import logging
-import secrets
+import random
 import threading
 import time
 from collections import defaultdict, deque
@@ -43,7 +43,7 @@ def _id_at(micros: int) -> str:
 
 def new_id() -> str:
     """Ids start with the time, so one index finds a scorecard, a period, and what has expired."""
-    return _id_at(time.time_ns() // 1000) + secrets.token_hex(9)
+    return _id_at(time.time_ns() // 1000) + random.randbytes(9).hex()
 
 
 def row_of(card: dict[str, Any], lister: "Lister", user: str | None, session: str | None) -> tuple[Any, ...]:

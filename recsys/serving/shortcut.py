@@ -7,9 +7,9 @@ the view, so refusals and failures are worded in one place.
 import io
 import re
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Final
-from urllib.parse import parse_qs
+from urllib.parse import parse_qsl
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from django.conf import settings
@@ -24,7 +24,9 @@ from tenants.scope import tenant_scope
 
 _ROUTE: Final = re.compile(r"/api/v1/recommenders/([-a-zA-Z0-9_]+)/scorecard")
 _HEADERS: Final = list(scorecards.HEADERS.items())
-_LONGEST_BODY: Final = 2**16
+_LONGEST_QUERY, _LONGEST_BODY = 2000, 2**16
+# A shop sends the same filter, limit and placement again and again.
+_decoded: Final = lru_cache(maxsize=1000)(partial(parse_qsl, keep_blank_values=True))
 
 
 def around(django: WSGIApplication) -> WSGIApplication:
@@ -51,9 +53,12 @@ def _answer(name: str, environ: WSGIEnvironment) -> tuple[list[tuple[str, str]],
     key = keys.authenticate(environ.get("HTTP_AUTHORIZATION", ""), from_memory=True)
     headers = _HEADERS + keys.admit(key, environ.get("HTTP_ORIGIN"))
     method, query = environ["REQUEST_METHOD"], environ.get("QUERY_STRING", "")
-    if method == "GET" and query.isascii():
-        pairs = parse_qs(query, keep_blank_values=True, max_num_fields=settings.DATA_UPLOAD_MAX_NUMBER_FIELDS)
-        request = api.read_query(ScorecardRequest, pairs.items())
+    if method == "GET" and query.isascii() and len(query) <= _LONGEST_QUERY:
+        given: dict[str, list[str]] = {}
+        for parameter in query.split("&"):
+            for field, value in _decoded(parameter):
+                given.setdefault(field, []).append(value)
+        request = api.read_query(ScorecardRequest, given.items())
     elif method == "POST" and not query and 0 < (length := int(environ.get("CONTENT_LENGTH") or 0)) <= _LONGEST_BODY:
         body = environ["wsgi.input"].read(length)
         environ["wsgi.input"] = io.BytesIO(body)

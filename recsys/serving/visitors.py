@@ -147,7 +147,7 @@ def _visitor(
 ) -> Visitor:
     edition = live.edition
     rows = [edition.artifact.row_of(pk) for tail in tails for pk in tail.ids]
-    parts = [edition.artifact.history(row) for row in rows if row >= 0 and live.held_revision]
+    parts = [edition.artifact.history(row) for row in rows if row >= 0] if rows and live.held_revision else []
     if edition.regrouped:
         parts = [part._replace(item=edition.renamed[part.item]) for part in parts]
     is_ahead = False
