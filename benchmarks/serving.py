@@ -74,7 +74,7 @@ def loads(shop: Shop, port: int, *, baseline: bool = False) -> dict[str, Load]:
 
 @contextmanager
 def running(*command: object) -> Iterator[None]:
-    with subprocess.Popen(list(map(str, command)), start_new_session=True, cwd=Path(__file__).parent) as process:
+    with subprocess.Popen(list(map(str, command)), process_group=0, cwd=Path(__file__).parent) as process:
         try:
             yield
         finally:
@@ -111,23 +111,27 @@ def peak(shops: list[Shop], port: int, seconds: int) -> None:
                 print(f"{shop['name']} {case}: {fast:,.0f}/s, baseline {slow:,.0f}/s, {fast / slow:.1f}x", flush=True)
 
 
+def _tail(waits: list[float]) -> str:
+    return f"p99 {1000 * np.quantile(waits, 0.99):.1f} ms, worst {1000 * max(waits):.0f} ms"
+
+
 def latency(shops: list[Shop], port: int, seconds: int) -> None:
     """Of the first data set, while the last is built."""
     cases = {case: load for case, load in loads(shops[0], port).items() if case in TEMPLATES}
     rates = {case: load.peak(seconds) / 2 for case, load in cases.items()}
     for case, load in cases.items():
-        print(f"{case} at {rates[case]:,.0f}/s: p99 {load.p99(rates[case], 4 * seconds):.1f} ms", flush=True)
+        print(f"{case} at {rates[case]:,.0f}/s: {_tail(load.waits(rates[case], 4 * seconds))}", flush=True)
     other, builds = loads(shops[-1], port)["for-you"], "/api/v1/recommenders/for-you/builds"
     with running(BIN / "reco", "worker", "long"):
         build = f"{builds}/{other.fetch(builds, {'force': True})['id']}"
         while other.fetch(build)["state"] == "queued":
             time.sleep(0.2)
-        worst: dict[str, float] = {}
+        during: dict[str, list[float]] = {case: [] for case in cases}
         while other.fetch(build)["state"] == "running":
             for case, load in cases.items():
-                worst[case] = max(worst.get(case, 0), load.p99(rates[case], 2 * seconds))
-    for case, wait in worst.items():
-        print(f"{case} while {shops[-1]['name']} builds: p99 at worst {wait:.1f} ms", flush=True)
+                during[case] += load.waits(rates[case], seconds)
+    for case, waits in during.items():
+        print(f"{case} while {shops[-1]['name']} builds: {_tail(waits)}", flush=True)
 
 
 def export(shops: list[Shop], port: int, seconds: int) -> None:
@@ -138,7 +142,7 @@ def export(shops: list[Shop], port: int, seconds: int) -> None:
                 started = time.perf_counter()
                 job = load.fetch("/api/v1/recommenders/for-you/exports", {"filter": f"price < {shop['price']}"})
                 while (job := load.fetch(f"/api/v1/exports/{job['id']}"))["state"] == "queued":
-                    time.sleep(0.02)
+                    time.sleep(0.03)
                 rates.append(job["customers"] / (time.perf_counter() - started))
             rate, most, in_turn = median(rates[1:]), load.peak(seconds), load.peak(seconds, connections=1)
             against = f"{rate / most:.1f}x the API's peak, {rate / in_turn:.1f}x one call after another"

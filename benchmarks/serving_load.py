@@ -3,13 +3,13 @@
 import asyncio
 import json
 import os
+import random
 import re
 import subprocess
 import tempfile
 import time
 import urllib.request
 from dataclasses import dataclass
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -55,14 +55,14 @@ class Load:
             raise RuntimeError(report)
         return float(re.findall(r"Requests/sec:\s*(\S+)", report)[0])
 
-    def p99(self, rate: float, seconds: float) -> float:
-        """In milliseconds, counted from when each request was due, so that a stall cannot hide by delaying others."""
+    def waits(self, rate: float, seconds: float) -> list[float]:
+        """In seconds, counted from when each request was due, so that a stall cannot hide by delaying others."""
         due = np.cumsum(np.random.default_rng(0).exponential(1 / rate, int(rate * seconds)))
-        return float(np.quantile(asyncio.run(self._paced(due.tolist())), 0.99) * 1000)
+        return asyncio.run(self._paced(due.tolist()))
 
     async def _paced(self, due: list[float]) -> list[float]:
         start, waits = time.perf_counter() + 0.1, []
-        plan = zip(due, cycle(self.paths))
+        plan = ((moment, random.choice(self.paths)) for moment in due)
         headers = f" HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {self.key}\r\n\r\n"
 
         async def one_connection() -> None:
