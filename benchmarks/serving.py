@@ -118,7 +118,7 @@ def _tail(waits: list[float]) -> str:
 def latency(shops: list[Shop], port: int, seconds: int) -> None:
     """Of the first data set, while the last is built."""
     cases = {case: load for case, load in loads(shops[0], port).items() if case in TEMPLATES}
-    rates = {case: load.peak(seconds) / 2 for case, load in cases.items()}
+    rates = {case: median(load.peak(seconds) for _ in range(3)) / 2 for case, load in cases.items()}
     for case, load in cases.items():
         print(f"{case} at {rates[case]:,.0f}/s: {_tail(load.waits(rates[case], 4 * seconds))}", flush=True)
     other, builds = loads(shops[-1], port)["for-you"], "/api/v1/recommenders/for-you/builds"
