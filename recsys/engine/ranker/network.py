@@ -13,7 +13,7 @@ from recsys.engine.model import Arrays
 
 _BATCH: Final = 16  # Lessons.
 _RATE: Final = 3e-3
-_DECAY: Final = 5e-3
+_DECAY, _FEW_LESSONS = 5e-3, 2400  # With fewer lessons than that, weights decay more in proportion.
 _HIDDEN: Final = 39
 _EPOCHS: Final = 7
 _DOUBT: Final = 200  # With this many lessons, the corrections count half.
@@ -52,6 +52,7 @@ def train(lessons: Sequence[Lesson], blend: Floats) -> Arrays:
     first[:, :-1] = random.standard_normal((n_features, hidden)) / np.sqrt(n_features)
     bias, second = np.zeros(hidden + 1, np.float32), np.zeros(hidden + 1, np.float32)
     second[-1] = 1
+    decay = _DECAY * max(1, _FEW_LESSONS / len(lessons))
     adam = _Adam([first, bias, second[:-1]], _EPOCHS * len(batches.starts))
     for _ in range(_EPOCHS):
         for start in random.permutation(batches.starts).tolist():
@@ -62,7 +63,7 @@ def train(lessons: Sequence[Lesson], blend: Floats) -> Arrays:
             slope = batches.slope(start, active @ second)
             back = np.outer(slope, second)
             back[:, :-1] *= active[:, :-1] > 0
-            adam.step([rows.T @ back + _DECAY * first, back.sum(axis=0), (slope @ active + _DECAY * second)[:-1]])
+            adam.step([rows.T @ back + decay * first, back.sum(axis=0), (slope @ active + decay * second)[:-1]])
     # Standardising and the blend fold into the first layer, so serving does neither.
     first *= batches.scale[:, None]
     bias -= batches.mean @ first
