@@ -66,9 +66,10 @@ class Terms:
             with filter_names.refusing():
                 clause = Clause.of_filter("request_filter", text)
                 assert clause.where is not None
-                if public is not None:
+                if public is None:
+                    filter_names.verify(clause.where, self.edition.shelf, self.version.verified_names)
+                else:
                     filter_names.verify_public(clause.where, public)
-                filter_names.verify(clause.where, self.edition.shelf, self.version.verified_names)
             self._asked = (self._asked if len(self._asked) < 100 else {}) | {(text, public): clause}
         return clause
 

@@ -208,3 +208,11 @@ def test_random_rules_hold_on_ten_pages_across_a_rebuild_and_in_exports(shop, te
         assert len(listed) == len(set(listed)) == min(room, 70)
         assert set(listed) <= set(allowed)
         assert max(Counter(items[ref]["brand"] for ref in listed).values()) <= most
+
+
+def test_rules_may_be_written_before_there_are_items(shop):
+    boost, cap = {"kind": "boost", "by": "margin", "factor": 2}, {"kind": "cap", "by": "brand", "most": 1}
+    shop.recommender(template="top-sellers", rules=[boost, cap, {"kind": "pin", "items": ["jam"]}], build=False)
+    assert shop.listed() == []
+    shop.buy({"ann": "tea", "bob": "tea jam"})
+    assert shop.listed() == ["jam", "tea"]
