@@ -20,14 +20,18 @@ class Run(NamedTuple):
 
 
 def python(*words: object) -> Run:
-    started = time.perf_counter()
-    with subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"Failed: {words}")
-    return Run(time.perf_counter() - started, usage.ru_maxrss / 1024, output)
+    started, peak = time.perf_counter(), 0
+    with tempfile.TemporaryFile("w+") as output:
+        with subprocess.Popen([sys.executable, *map(str, words)], stdout=output) as process:
+            while process.poll() is None:  # A child's own count of its peak would start from its parent's.
+                status = Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()
+                peak = int(status[0]) if status else peak
+                time.sleep(0.02)
+        seconds = time.perf_counter() - started
+        if process.returncode:
+            sys.exit(f"Failed: {words}")
+        output.seek(0)
+        return Run(seconds, peak / 1024, output.read())
 
 
 def reco(*words: object) -> Run:

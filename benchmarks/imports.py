@@ -11,17 +11,15 @@ import io
 import json
 import os
 import sqlite3
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import psycopg2
+from harness import reco, scratch
 
 SHOPIFY_SAMPLE = Path(__file__).parents[1] / "tests/imports/samples/shopify_orders.csv"
 COLUMNS = 'tenant_id, key, revision, import_id, customer_id, item_id, type, time, "order", quantity, price'
@@ -93,40 +91,6 @@ def write_file(path: Path, layout: str, rows: int) -> None:
         table.to_csv(path, index=False, header=number == 0, mode="a")
 
 
-@contextmanager
-def scratch_database() -> Iterator[str | None]:
-    server = os.environ.get("DATABASE_URL")
-    if not server:
-        yield None
-        return
-    name = f"reco_benchmark_{os.getpid()}"
-    with closing(psycopg2.connect(server)) as connection:
-        connection.autocommit = True
-        connection.cursor().execute(f"CREATE DATABASE {name}")
-        try:
-            yield f"{server.rpartition('/')[0]}/{name}"
-        finally:
-            connection.cursor().execute(f"DROP DATABASE {name}")
-
-
-def reco(*words: object) -> tuple[float, float, str]:
-    """Seconds, peak memory in MB, and the output."""
-    started = time.perf_counter()
-    with subprocess.Popen(
-        [sys.executable, "-m", "reco", *map(str, words)], stdout=subprocess.PIPE, text=True
-    ) as process:
-        assert process.stdout
-        peak = 0
-        while process.poll() is None:  # A child's own count of its peak starts from its parent's.
-            status = Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()
-            peak = int(status[0]) if status else peak
-            time.sleep(0.02)
-        output = process.stdout.read()
-    if process.returncode:
-        sys.exit(process.returncode)
-    return time.perf_counter() - started, peak / 1024, output
-
-
 def bare_sqlite(path: Path) -> float:
     with closing(sqlite3.connect(path, isolation_level=None)) as database:
         rows = database.execute(f"SELECT {COLUMNS} FROM catalog_event ORDER BY id").fetchall()
@@ -166,9 +130,8 @@ def main() -> None:
     parser.add_argument("--no-bare", action="store_true", help="time the import alone")
     parser.add_argument("--again", action="store_true", help="also time importing the same file a second time")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as home, scratch_database() as url:
-        os.environ |= {"RECO_HOME": home} | ({"DATABASE_URL": url} if url else {})
-        file = options.file or Path(home, "orders.csv")
+    with scratch() as work:
+        url, file = os.environ.get("DATABASE_URL"), options.file or work / "orders.csv"
         if not file.exists():
             write_file(file, options.format, options.rows)
         reco("tenant", "create", "shop")
@@ -181,7 +144,7 @@ def main() -> None:
             seconds_again, memory, _ = reco("import", "shop", file)
             result |= {"again_s": round(seconds_again, 1), "again_peak_mb": round(memory)}
         if not options.no_bare:
-            bare = bare_postgresql(url) if url else bare_sqlite(Path(home, "reco.sqlite3"))
+            bare = bare_postgresql(url) if url else bare_sqlite(work / "home" / "reco.sqlite3")
             result |= {"bare_s": round(bare, 1), "ratio": round(seconds / bare, 2)}
         print(json.dumps(result))
 
