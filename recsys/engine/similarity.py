@@ -52,11 +52,11 @@ class Comparison:
 
     def __init__(self, measure: Measure, moments: Moments) -> None:
         self.formula, self.terms = _FORMULAS[measure], _terms(measure, moments)
-        self.length, self.everyone = moments.length, np.arange(len(self.terms), dtype=np.int32)
+        self.length = moments.length
 
     def to(self, values: Floats, dots: Floats) -> Floats:
         """From a vector's non-zero values and its dot products with the set. Nothing in common gives zero."""
-        return _compare(values, dots, self.everyone, self.formula, self.terms, self.length)
+        return _compare(values, dots, self.formula, self.terms, self.length)
 
 
 def between_columns(matrix: sp.csr_array, measure: Measure, keep: int, shrinkage: float = 0.0) -> sp.csr_array:
@@ -101,13 +101,18 @@ def _all_terms(formula: int, total: Doubles, squares: Doubles, length: int) -> P
 
 
 @serving_kernel
-def _compare(values: Floats, dots: Floats, everyone: Ints, formula: int, terms: Pairs, length: int) -> Floats:
+def _compare(values: Floats, dots: Floats, formula: int, terms: Pairs, length: int) -> Floats:
     total, squares = np.zeros(1), np.zeros(1)
     for value in values:
         total[0] += value
         squares[0] += np.float64(value) ** 2
-    scores = dots.copy()
-    _finish(scores, everyone, formula, _all_terms(formula, total, squares, length)[0], terms, 0.0)
+    own, scores, flat = (
+        _all_terms(formula, total, squares, length)[0],
+        np.empty(len(dots), np.float32),
+        terms.reshape(-1),
+    )
+    for at in range(len(dots)):
+        scores[at] = _measured(np.float64(dots[at]), formula, own, flat[2 * at], flat[2 * at + 1]) * (dots[at] != 0)
     return scores
 
 
@@ -129,15 +134,10 @@ def _neighbours(
 
 
 @compiled
-def _finish(dots: Floats, others: Ints, formula: int, own: Doubles, terms: Pairs, shrinkage: float) -> None:
-    for at in range(len(dots)):
-        dot, other = np.float64(dots[at]), others[at]
-        if formula == _EUCLIDEAN:
-            score = 1 / (1 + np.sqrt(max(0.0, own[0] + terms[other, 0] - 2 * dot)))
-        else:
-            score = (dot - own[1] * terms[other, 1]) * own[0] * terms[other, 0]
-        score = score * abs(dot) / (abs(dot) + shrinkage) if shrinkage else score
-        dots[at] = score if dot else 0
+def _measured(dot: float, formula: int, own: Doubles, first: float, second: float) -> float:
+    if formula == _EUCLIDEAN:
+        return float(1 / (1 + np.sqrt(max(0.0, own[0] + first - 2 * dot))))
+    return float((dot - own[1] * second) * own[0] * first)
 
 
 @compiled
@@ -176,10 +176,13 @@ def _best(
                 count += not seen[other]
                 seen[other] = True
                 sums[other] += weight * value[at]
+        own = source_terms[item]
         for at in range(count):
-            dots[at] = sums[touched[at]]
-            sums[touched[at]], seen[touched[at]] = 0, False
-        _finish(dots[:count], touched, formula, source_terms[item], target_terms, shrinkage)
+            other = np.uint32(touched[at])
+            dot = np.float64(sums[other])
+            score = _measured(dot, formula, own, target_terms[other, 0], target_terms[other, 1])
+            dots[at] = 0 if not dot else score * abs(dot) / (abs(dot) + shrinkage) if shrinkage else score
+            sums[other], seen[other] = 0, False
         for best in top(dots[:count], everything, keep + 1):
             if (itself or touched[best] != item) and counts[item - first] < keep:
                 indexes[filled], scores[filled] = touched[best], dots[best]

@@ -4,6 +4,7 @@ import pytest
 from recsys.engine.pipeline import Pipeline
 from recsys.engine.plan import Plan, Step
 from recsys.engine.query import Query
+from recsys.engine.ranker import network
 
 SCORES = {"a": [4, 2, 0, 0, 1, 0], "b": [0, 8, 10, 0, 0, 0], "silent": [0] * 6, "top-sellers": [9, 0, 0, 5, 0, 0]}
 
@@ -42,3 +43,15 @@ def test_a_cascade_reorders_only_its_shortlist():
 def test_padding_is_labelled_and_obeys_the_same_rules():
     items, _ = ranked("mixed", of=["b"], pad=True, without=[0, 4])
     assert items == [(2, "b"), (1, "b"), (3, "top-sellers"), (5, "catalog")]
+
+
+def test_the_networks_quick_path_equals_its_formula():
+    random = np.random.default_rng(0)
+    first, bias, second, features = (
+        random.normal(size=shape).astype(np.float32) for shape in ((5, 9), (5, 1), 5, (9, 20))
+    )
+    features[2], features[4] = 0, 1.5
+    hidden = first @ features + bias
+    expected = second[:-1] @ np.maximum(hidden[:-1], 0) + second[-1] * hidden[-1]
+    found = network.scores({"first": first, "bias": bias, "second": second}, features)
+    np.testing.assert_allclose(found, expected, atol=1e-5)

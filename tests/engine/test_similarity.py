@@ -26,7 +26,7 @@ def by_scipy(measure, left, right):
     return np.where((left @ right.T != 0) & (near > 0), near, 0)
 
 
-@given(arrays(np.float32, st.integers(0, 200), elements=st.integers(-3, 9)), st.integers(0, 250), st.integers(0, 99))
+@given(arrays(np.float32, st.integers(0, 900), elements=st.integers(-3, 9)), st.integers(0, 250), st.integers(0, 99))
 def test_top_equals_a_full_sort(scores, count, seed):
     allowed = np.random.default_rng(seed).random(len(scores)) < 0.7
     expected = [at for at in np.argsort(-scores, kind="stable") if allowed[at] and scores[at] > 0][:count]

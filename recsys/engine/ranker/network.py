@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from recsys.engine.compiled import Floats, Grid
+from recsys.engine.compiled import Floats, Grid, serving_kernel
 from recsys.engine.model import Arrays
 
 _BATCH: Final = 16  # Lessons.
@@ -31,10 +31,46 @@ class Lesson(NamedTuple):
 
 def scores(network: Arrays, features: Grid) -> Floats:
     """Features by candidates. The last row of "first" is the linear path."""
-    hidden = network["first"] @ features
-    hidden += network["bias"]
-    np.maximum(hidden[:-1], 0, out=hidden[:-1])
-    result: Floats = network["second"] @ hidden
+    weights, varying, bias = _without_constants(network["first"], network["bias"], features)
+    return _output(weights @ varying, bias, network["second"])
+
+
+@serving_kernel
+def _without_constants(first: Grid, bias: Grid, features: Grid) -> tuple[Grid, Grid, Floats]:
+    """About half the features are equal for all of one customer's candidates. Those fold into the bias."""
+    kept, count = np.empty(len(features), np.int64), 0
+    constant = np.zeros(len(features), np.float32)
+    for feature in range(len(features)):
+        row, varies = features[feature], False
+        for at in range(len(row)):
+            varies |= row[at] != row[0]
+        kept[count], constant[feature] = feature, 0 if varies else row[0]
+        count += varies
+    weights, varying = np.empty((len(first), count), np.float32), np.empty((count, features.shape[1]), np.float32)
+    for at in range(count):
+        source, target = features[kept[at]], varying[at]
+        for candidate in range(len(source)):
+            target[candidate] = source[candidate]
+    folded = np.empty(len(first), np.float32)
+    for unit in range(len(first)):
+        total, own = bias[unit, 0], first[unit]
+        for feature in range(len(own)):
+            total += own[feature] * constant[feature]
+        for at in range(count):
+            weights[unit, at] = own[kept[at]]
+        folded[unit] = total
+    return weights, varying, folded
+
+
+@serving_kernel
+def _output(hidden: Grid, bias: Floats, second: Floats) -> Floats:
+    result = np.zeros(hidden.shape[1], np.float32)
+    for unit in range(len(hidden)):
+        row, shift, weight = hidden[unit], bias[unit], second[unit]
+        floor = np.float32(0 if unit < len(hidden) - 1 else -np.inf)
+        for at in range(len(row)):
+            value = row[at] + shift
+            result[at] += weight * (value if value > floor else floor)
     return result
 
 
