@@ -8,9 +8,11 @@ from pydantic import Field
 
 from recsys.engine.compiled import Floats, Grid, Ints, serving_kernel
 from recsys.engine.dataset import Dataset
-from recsys.engine.model import Arrays, Config, Events, HalfLife, Memory, MemoryItems, Model
+from recsys.engine.model import Arrays, Config, Events, HalfLife, Memory, MemoryItems, Model, Reason
 from recsys.engine.query import Query
 from recsys.engine.selection import top
+
+_CAUSES = 20  # A reason names one of this many of the customer's weightiest items.
 
 
 class FactorConfig(Config):
@@ -35,12 +37,12 @@ class FactorModel(Model[C]):
     """Fits "items" and their "vectors", and perhaps "outputs" to score by. A customer's vector is worked out from their
     history at each request."""
 
-    why = "Fits your taste"
+    why = "Because of your interest in {item}"
 
     def __init__(self, config: C, arrays: Arrays, n_items: int) -> None:
         super().__init__(config, arrays, n_items)
         self.items, self.vectors = arrays["items"], arrays["vectors"]
-        self.outputs = arrays.get("outputs", self.vectors.T)
+        self.outputs = arrays["outputs"] if "outputs" in arrays else np.ascontiguousarray(self.vectors.T)
         self.place = np.full(n_items, -1, np.int32)
         self.place[self.items] = np.arange(len(self.items))
 
@@ -50,6 +52,11 @@ class FactorModel(Model[C]):
     def score(self, query: Query) -> Floats:
         taste = self.taste(*query.profile(self.config.events, self.config.memory_days, self.config.memory_items))
         return _scatter(taste @ self.outputs, self.items, self.n_items)
+
+    def reasons(self, query: Query, items: Ints) -> list[Reason]:
+        own, weights = query.profile(self.config.events, self.config.memory_days, self.config.memory_items)
+        causes = _main_causes(self.vectors, self.outputs, self.place, own[:_CAUSES], weights, items).tolist()
+        return [Reason(self.why, cause) if cause >= 0 else Reason("Fits your taste") for cause in causes]
 
 
 @serving_kernel
@@ -69,3 +76,23 @@ def _scatter(values: Floats, items: Ints, n_items: int) -> Floats:
     for at in range(len(items)):
         scores[np.uint32(items[at])] = values[at]
     return scores
+
+
+@serving_kernel
+def _main_causes(vectors: Grid, outputs: Grid, place: Ints, own: Ints, weights: Floats, items: Ints) -> Ints:
+    """For each item, which of the customer's other items adds most to its score, or -1."""
+    causes, output = np.empty(len(items), np.int32), np.empty(len(outputs), np.float32)
+    for at in range(len(items)):
+        causes[at], most = -1, np.float32(0)
+        if place[items[at]] < 0:
+            continue
+        for dimension in range(len(output)):
+            output[dimension] = outputs[dimension, place[items[at]]]
+        for other in range(len(own)):
+            if place[own[other]] >= 0 and own[other] != items[at]:
+                vector, added = vectors[place[own[other]]], np.float32(0)
+                for dimension in range(len(output)):
+                    added += vector[dimension] * output[dimension]
+                if added * weights[other] > most:
+                    causes[at], most = own[other], added * weights[other]
+    return causes

@@ -99,6 +99,15 @@ def test_svd_votes_follow_what_a_cluster_buys_now():
     assert order_of(fitted("svd", data, factors=2).score(data.query(18)))[3] == 3
 
 
+def test_a_factor_model_names_the_item_that_adds_most():
+    data = from_matrix(MATRIX)
+    model, own = fitted("svd", data, factors=4), np.flatnonzero(MATRIX[0])
+    others = np.setdiff1d(range(12), own).astype(np.int32)
+    added = np.array([model.score(viewing(item))[others] for item in own])
+    expected = np.where(added.max(axis=0) > 0, own[added.argmax(axis=0)], -1)
+    assert [reason.item for reason in model.reasons(data.query(0), others)] == expected.tolist()
+
+
 def test_close_relatives_need_a_like_description_and_favour_what_sells():
     items = [
         {"title": title}

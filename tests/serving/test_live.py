@@ -28,6 +28,7 @@ def test_a_new_item_with_only_a_title_is_among_similar_items_at_once_even_beside
     live = {entry["item"]: entry["score"] for entry in shop.scorecard(items=["new"])["items"]}
     shop.build()
     assert {entry["item"]: entry["score"] for entry in shop.scorecard(items=["new"])["items"]} == live != {}
+    assert "newer" in shop.listed(items=["0"])
 
 
 @pytest.mark.parametrize("template", ["for-you", "similar-items"])

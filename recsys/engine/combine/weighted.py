@@ -1,22 +1,30 @@
-from typing import Annotated, Self
+from typing import Annotated, Any, Final, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from recsys.engine.compiled import Bools, Floats, Ints, serving_kernel
+from recsys.engine.dataset import Dataset
+from recsys.engine.model import Arrays
 from recsys.engine.part import DEPTH, NOTHING, Combiner, CombinerConfig, Ranking
 from recsys.engine.query import Query
 from recsys.engine.selection import top
+
+_ESTABLISHED: Final = 3  # Events.
+_MOST_LIFTED, _SEARCHED = 3, 20  # So that a catalogue full of unsold stock does not crowd out what sells.
 
 
 class WeightedConfig(CombinerConfig):
     weights: tuple[Annotated[float, Field(ge=0)], ...]
     agreement: float = Field(0, ge=0, description="The share added for each further part that proposes an item.")
+    newcomers: str | None = Field(None, description="The part that speaks for items with next to no events.")
 
     @model_validator(mode="after")
     def _one_weight_a_part(self) -> Self:
         if len(self.weights) != len(self.of):
             raise ValueError("weights must have one entry for each part in `of`")
+        if self.newcomers not in (None, *self.of):
+            raise ValueError("newcomers must name one of the parts in `of`")
         return self
 
 
@@ -28,16 +36,48 @@ class Weighted(Combiner[WeightedConfig]):
 
     config_type = WeightedConfig
 
+    @classmethod
+    def fit(cls, data: Dataset, config: Any) -> Arrays:
+        return (
+            {"is_new": np.bincount(data.events.item, minlength=data.n_items) < _ESTABLISHED} if config.newcomers else {}
+        )
+
     def rank(self, query: Query, allowed: Bools, count: int) -> Ranking:
-        proposals, strength = [], 0.0
-        for part, weight in zip(self.parts, self.config.weights, strict=True):
+        proposals, strength, described = [], 0.0, NOTHING
+        for name, part, weight in zip(self.config.of, self.parts, self.config.weights, strict=True):
             if weight and len((ranking := part.rank(query, allowed, max(count, DEPTH))).items):
                 proposals.append(ranking._replace(scores=ranking.scores / ranking.scores[0] * np.float32(weight)))
                 strength += weight * ranking.scores.item(0)
+                described = ranking if name == self.config.newcomers else described
         if not proposals:
             return NOTHING
         items, sums, sources = _sum(*Ranking.join(proposals), len(allowed), self.config.agreement, count)
-        return Ranking(items, sums * (strength / sum(self.config.weights)), sources)
+        blended = Ranking(items, sums * (strength / sum(self.config.weights)), sources)
+        return self._with_newcomers(blended, described, count) if len(described.items) else blended
+
+    def _with_newcomers(self, blended: Ranking, described: Ranking, count: int) -> Ranking:
+        """A new item would lose to every one that has sold, for want of the parts that cannot know it.
+
+        So the best description of all is worth the blend's best score, and a few new items get their share of that.
+        """
+        if not len(places := _first_new(described.items, self.arrays["is_new"])):
+            return blended
+        lifted = described.at(places)
+        lifted = lifted._replace(scores=lifted.scores / described.scores[0] * blended.scores[0])
+        both = Ranking.join([lifted, blended])
+        both = both.at(np.argsort(-both.scores, kind="stable"))
+        return both.at(np.sort(np.unique(both.items, return_index=True)[1])[:count])
+
+
+@serving_kernel
+def _first_new(items: Ints, is_new: Bools) -> Ints:
+    """Their places. Items past the end of `is_new` have arrived since the fit."""
+    places, count = np.empty(_MOST_LIFTED, np.int32), 0
+    for at in range(min(len(items), _SEARCHED)):
+        if count < _MOST_LIFTED and (items[at] >= len(is_new) or is_new[items[at]]):
+            places[count] = at
+            count += 1
+    return places[:count]
 
 
 @serving_kernel
