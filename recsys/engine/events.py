@@ -23,7 +23,7 @@ STRENGTH: Final[dict[Signal, Floats]] = {
     "views": np.array([0, 1, 1, 0, 0, 0, 0, 0], np.float32),
     "all": np.array([1, 0.6, 0.3, 0, 0, 0, 0, 0], np.float32),
 }
-_KINDS = {"view": VIEWED, "click": VIEWED, "return": RETURNED, "dismiss": DISMISSED}
+_KINDS = {"purchase": BOUGHT, "view": VIEWED, "click": VIEWED, "return": RETURNED, "dismiss": DISMISSED}
 _LOOK_BACK = 5000  # How many of a customer's events a return searches for its purchase.
 
 
@@ -94,7 +94,7 @@ class Meaning:
     def infer(counts: Mapping[str, int], ratings: np.ndarray, goal: str | None = None) -> "Meaning":
         if goal is None:
             own = sorted(counts.keys() - {*_KINDS, "cart"}, key=lambda name: (-counts[name], name))
-            choices = ("purchase", "rating", *own, "cart", "view", "click")
+            choices = ("purchase", "rating", *own)
             # One trial purchase must not displace a history of ratings or plays.
             enough = max(1, min(100, sum(counts.values()) // 1000))
             goal = next((name for name in choices if counts.get(name, 0) >= enough), "purchase")

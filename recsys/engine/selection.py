@@ -48,7 +48,7 @@ def _likely_bar(bits: Ints, allowed: Bools, count: int) -> np.int32:
     for at in range(0, len(bits), _STRIDE):
         if bits[at] > sample[0] and allowed[at]:
             _sink(sample, len(sample), np.int64(bits[at]))
-    return np.int32(sample[0])
+    return np.int32(max(sample[0] - 1, 0))  # Its equals pass too: descriptions often tie.
 
 
 @compiled

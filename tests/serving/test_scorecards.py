@@ -193,3 +193,15 @@ def test_templates_follow_a_fresh_event_and_a_dismissal(teashop, template):
 
     teashop.buy({"new": "jam"}, "dismiss")
     assert "jam" not in teashop.listed("other", user="new")
+
+
+def test_a_shop_with_only_views_is_served_and_its_first_purchase_counts(shop):
+    shop.buy({"ann": "tea jam", "bob": "jam mug"}, "view")
+    shop.recommender(template="recently-viewed")
+    shop.recommender("top", "top-sellers")
+
+    assert shop.listed(user="ann") == ["jam", "tea"]
+    first = shop.scorecard("top")["items"][0]
+    assert (first["item"], first["reason"]) == ("jam", "Popular with visitors")
+    shop.buy({"ann": "jam"})
+    assert shop.listed(user="ann") == ["tea"]

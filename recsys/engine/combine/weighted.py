@@ -11,6 +11,7 @@ from recsys.engine.query import Query
 from recsys.engine.selection import top
 
 _ESTABLISHED: Final = 3  # Events.
+_EDGE: Final = 1.0001  # A new item wins a tie.
 _MOST_LIFTED, _SEARCHED = 3, 20  # So that a catalogue full of unsold stock does not crowd out what sells.
 
 
@@ -43,48 +44,41 @@ class Weighted(Combiner[WeightedConfig]):
         )
 
     def rank(self, query: Query, allowed: Bools, count: int) -> Ranking:
-        proposals, strength, described = [], 0.0, NOTHING
+        proposals: list[Ranking] = []
+        strength, first, last = 0.0, 0, 0
         for name, part, weight in zip(self.config.of, self.parts, self.config.weights, strict=True):
             if weight and len((ranking := part.rank(query, allowed, max(count, DEPTH))).items):
+                if name == self.config.newcomers:
+                    first = sum(len(each.items) for each in proposals)
+                    last = first + min(len(ranking.items), _SEARCHED)
                 proposals.append(ranking._replace(scores=ranking.scores / ranking.scores[0] * np.float32(weight)))
                 strength += weight * ranking.scores.item(0)
-                described = ranking if name == self.config.newcomers else described
         if not proposals:
             return NOTHING
-        items, sums, sources = _sum(*Ranking.join(proposals), len(allowed), self.config.agreement, count)
-        blended = Ranking(items, sums * (strength / sum(self.config.weights)), sources)
-        return self._with_newcomers(blended, described, count) if len(described.items) else blended
-
-    def _with_newcomers(self, blended: Ranking, described: Ranking, count: int) -> Ranking:
-        """A new item would lose to every one that has sold, for want of the parts that cannot know it.
-
-        So the best description of all is worth the blend's best score, and a few new items get their share of that.
-        """
-        if not len(places := _first_new(described.items, self.arrays["is_new"])):
-            return blended
-        lifted = described.at(places)
-        lifted = lifted._replace(scores=lifted.scores / described.scores[0] * blended.scores[0])
-        both = Ranking.join([lifted, blended])
-        both = both.at(np.argsort(-both.scores, kind="stable"))
-        return both.at(np.sort(np.unique(both.items, return_index=True)[1])[:count])
-
-
-@serving_kernel
-def _first_new(items: Ints, is_new: Bools) -> Ints:
-    """Their places. Items past the end of `is_new` have arrived since the fit."""
-    places, count = np.empty(_MOST_LIFTED, np.int32), 0
-    for at in range(min(len(items), _SEARCHED)):
-        if count < _MOST_LIFTED and (items[at] >= len(is_new) or is_new[items[at]]):
-            places[count] = at
-            count += 1
-    return places[:count]
+        is_new = self.arrays.get("is_new", allowed)
+        items, sums, sources = _sum(
+            *Ranking.join(proposals), len(allowed), self.config.agreement, count, is_new, first, last
+        )
+        return Ranking(items, sums * (strength / sum(self.config.weights)), sources)
 
 
 @serving_kernel
 def _sum(
-    items: Ints, scores: Floats, sources: Ints, n_items: int, agreement: float, count: int
+    items: Ints,
+    scores: Floats,
+    sources: Ints,
+    n_items: int,
+    agreement: float,
+    count: int,
+    is_new: Bools,
+    start: int,
+    end: int,
 ) -> tuple[Ints, Floats, Ints]:
-    """Each item's total gathers at its first proposal, and is credited to its strongest."""
+    """Each item's total gathers at its first proposal, and is credited to its strongest.
+
+    A new item would lose to every one that has sold, for want of the parts that cannot know it. So the best of the
+    proposals from `start` to `end` is worth the best total, and a few new items among them get their share of that.
+    """
     place = np.zeros(n_items, np.int32)
     total, votes = np.zeros(len(items), np.float32), np.zeros(len(items), np.int32)
     strongest = np.arange(len(items))
@@ -96,7 +90,16 @@ def _sum(
         votes[first] += 1
         if scores[at] > scores[strongest[first]]:
             strongest[first] = at
+    highest, lifted = np.float32(0), 0
     for at in range(len(items)):
         total[at] *= 1 + agreement * max(votes[at] - 1, 0)
+        highest = total[at] if total[at] > highest else highest
+    for at in range(start, end):
+        # Items past the end of `is_new` have arrived since the fit.
+        if lifted < _MOST_LIFTED and (items[at] >= len(is_new) or is_new[items[at]]):
+            first, share = place[items[at]] - 1, scores[at] / scores[start] * highest * _EDGE
+            lifted += 1
+            if share > total[first]:
+                total[first], strongest[first] = share, at
     best = top(total, np.ones(len(items), np.bool_), count)
     return items[best], total[best], sources[strongest[best]]

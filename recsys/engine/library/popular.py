@@ -16,8 +16,15 @@ class Popular(FixedModel[PopularConfig]):
     config_type = PopularConfig
     why = "A top seller"
 
+    def __init__(self, config: PopularConfig, arrays: Arrays, n_items: int) -> None:
+        super().__init__(config, arrays, n_items)
+        if "from_views" in arrays:
+            self.why = "Popular with visitors"
+
     @classmethod
     def fit(cls, data: Dataset, config: PopularConfig) -> Arrays:
+        if not data.bought.any():
+            return {"scores": data.matrix("views", config.days).sum(axis=0), "from_views": np.ones(1, bool)}
         sales = data.matrix("purchases", longest=data.n_items)
         ever = np.bincount(sales.indices, minlength=data.n_items)
         ages = data.age[data.bought]
