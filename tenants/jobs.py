@@ -107,7 +107,9 @@ def _due(queue: str) -> QuerySet[Job]:
     now = timezone.now()
     # A tenant runs one job a queue at a time, so its backlog cannot take every worker.
     busy = Job.objects.filter(tenant=OuterRef("tenant"), queue=queue, running=True, due__gt=now)
-    return Job.objects.filter(~Exists(busy), queue=queue, due__lte=now)
+    due = Job.objects.filter(~Exists(busy), queue=queue, due__lte=now)
+    # A suspended tenant's short jobs still run: some of them delete what must not be kept.
+    return due.filter(tenant__suspended=False) if queue == LONG else due
 
 
 def tick() -> None:

@@ -56,6 +56,8 @@ def authenticate(header: str, *, from_memory: bool = False) -> Key:
         with tenant_scope(int(shape[1])):
             lease = memory.Lease(REMEMBERED_SECONDS)
             key = Key.objects.select_related("tenant").filter(digest=_digest(token), revoked=None).first()
+        if key and key.tenant.suspended:
+            raise Refused("suspended", "This tenant is suspended. Ask Reco's staff to resume it.", status=403)
         if key:
             if len(_recent) > 10_000:
                 _recent.clear()

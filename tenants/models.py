@@ -19,6 +19,7 @@ class Tenant(models.Model):
     time_zone = models.CharField(max_length=64, default="UTC")
     currency = models.CharField(max_length=3, default="USD")
     generated = models.BooleanField(default=False)  # Its data is invented, and every page says so.
+    suspended = models.BooleanField(default=False)  # Its keys and console are closed, and its long jobs wait.
     origins = models.JSONField(default=list)  # The sites whose pages may use a public key.
     public_attributes = models.JSONField(default=list)  # The item attributes that a public key may read.
     scorecard_days = models.PositiveIntegerField(default=90)  # How long scorecards stay in the log.

@@ -98,6 +98,12 @@ def update_tenant(settings: TenantSettings, *, actor: str) -> Tenant:
     return current_tenant()
 
 
+@transaction.atomic
+def set_suspended(suspended: bool, *, actor: str) -> None:
+    Tenant.objects.filter(pk=current_tenant_id()).update(suspended=suspended)
+    audit.record("tenant.suspended" if suspended else "tenant.resumed", actor=actor)
+
+
 def new_password(user: User) -> str:
     password = secrets.token_urlsafe(12)
     user.set_password(password)

@@ -2,6 +2,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from django.core.cache import cache
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis
 
@@ -21,6 +22,7 @@ def rival(db, settings):
     """A second tenant, present in every test that has a first."""
     shutil.rmtree(settings.RECO_HOME / "tenants", ignore_errors=True)  # SQLite reuses ids after a rollback.
     memory.forget_all()
+    cache.clear()
     impressions.waiting.clear()
     return Shop("rival")
 

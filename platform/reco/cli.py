@@ -20,6 +20,7 @@ COMMAND_MODULES = (
     "recsys.recommenders.commands",
     "recsys.recommenders.association_commands",
     "recsys.serving.commands",
+    "recsys.console.commands",
 )
 
 

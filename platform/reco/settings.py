@@ -31,13 +31,19 @@ TICK_SECONDS = env.float("RECO_TICK_SECONDS", 5)
 if env.bool("RECO_BEHIND_HTTPS_PROXY", False):
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    ALLAUTH_TRUSTED_PROXY_COUNT = 1
 
 INSTALLED_APPS = [
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",
+    "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "allauth",
+    "allauth.account",
+    "allauth.mfa",
+    "django_htmx",
     "rest_framework",
     "drf_spectacular",
     "drf_spectacular_sidecar",
@@ -56,7 +62,11 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
+    "recsys.console.rejections.middleware",
 ]
 
 ROOT_URLCONF = "reco.urls"
@@ -67,15 +77,61 @@ USE_I18N = False
 DATA_UPLOAD_MAX_MEMORY_SIZE = 32 * 2**20
 
 AUTH_USER_MODEL = "tenants.User"
-LOGIN_URL = LOGOUT_REDIRECT_URL = "console:login"
+AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = LOGOUT_REDIRECT_URL = "account_login"
 LOGIN_REDIRECT_URL = "console:home"
+ACCOUNT_LOGIN_METHODS = {"email"}
+ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]  # allauth wants these, though no sign-up page is mounted.
+ACCOUNT_USER_MODEL_USERNAME_FIELD = None
+ACCOUNT_EMAIL_VERIFICATION = "none"  # Every login comes from an invitation or from staff.
+ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False
+ACCOUNT_EMAIL_SUBJECT_PREFIX = "Reco: "
+ACCOUNT_SESSION_REMEMBER = True
+MFA_ALLOW_UNVERIFIED_EMAIL = True
+MFA_TOTP_ISSUER = "Reco"
+MFA_TOTP_TOLERANCE = 1
+MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
+
+# Holds login throttling and rejected calls. Files are shared by all processes, and work while Redis is down.
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.filebased.FileBasedCache",
+        "LOCATION": RECO_HOME / "cache",
+        "OPTIONS": {"MAX_ENTRIES": 20_000},
+    }
+}
+
+CONTENT_SECURITY_POLICY = {
+    "EXCLUDE_URL_PREFIXES": ["/api/"],
+    "DIRECTIVES": {
+        **{name: ["'none'"] for name in ("default-src", "base-uri", "frame-ancestors")},
+        **{name: ["'self'"] for name in ("script-src", "style-src", "connect-src", "form-action")},
+        "img-src": ["'self'", "data:", "https:"],  # Items' pictures are on the shops' own hosts.
+    },
+}
+
+PUBLIC_URL = env.str("RECO_PUBLIC_URL", "").rstrip("/")
+SENDS_EMAIL = bool(env.str("RECO_EMAIL_URL", ""))
+vars().update(environ.Env.email_url_config(env.str("RECO_EMAIL_URL", "") or "dummymail://"))
+DEFAULT_FROM_EMAIL = env.str("RECO_EMAIL_FROM", "reco@localhost")
+EMAIL_TIMEOUT = 10
 
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
-        "DIRS": [TEMPLATE_ROOT],
+        "DIRS": [TEMPLATE_ROOT, TEMPLATE_ROOT / "console" / "overrides"],
         "APP_DIRS": True,
-        "OPTIONS": {"context_processors": ["django.contrib.auth.context_processors.auth"]},
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
     }
 ]
 
@@ -115,7 +171,10 @@ CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 CELERY_WORKER_MAX_MEMORY_PER_CHILD = 1_000_000  # kB: a child that a large build left swollen is replaced.
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # No state file: what is due lives in the database.
-CELERY_BEAT_SCHEDULE = {"tick": {"task": "jobs.tick", "schedule": TICK_SECONDS, "options": {"expires": 60}}}
+CELERY_BEAT_SCHEDULE = {
+    "tick": {"task": "jobs.tick", "schedule": TICK_SECONDS, "options": {"expires": 60}},
+    "sweep": {"task": "console.sweep", "schedule": 60, "options": {"expires": 60}},
+}
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [],

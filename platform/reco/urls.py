@@ -20,7 +20,8 @@ urlpatterns = [
     path("api/v1/", include("recsys.imports.views")),
     path("api/v1/", include("recsys.recommenders.views")),
     path("api/v1/", include("recsys.serving.views")),
-    path("", include("recsys.console.views")),
+    path("", include("recsys.console.accounts")),
+    path("", include("recsys.console.urls")),
 ]
 
 handler404 = "tenants.problems.not_found"

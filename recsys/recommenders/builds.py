@@ -11,6 +11,7 @@ from recsys.catalog.writing import current_state
 from recsys.recommenders import schedules
 from recsys.recommenders.models import Build, Recommender
 from tenants import audit, jobs
+from tenants.errors import Refused
 
 BUILD: Final = "recommender.build"
 
@@ -60,6 +61,17 @@ def refresh(recommender_id: int) -> None:
     if not is_current(recommender) and not held_already:
         request(recommender, actor=audit.SCHEDULER, scheduled=True)
     schedules.plan_next(recommender)
+
+
+@transaction.atomic
+def roll_back(build: Build, *, actor: str) -> None:
+    """Serves an earlier build again, until the next one goes live."""
+    recommender = Recommender.objects.select_for_update().get(pk=build.recommender_id)
+    if not recommender.builds.filter(pk=build.pk, state=Build.State.SUCCEEDED).exclude(artifact="").exists():
+        raise Refused("not_kept", f"Build {build.pk} never went live, or its files are no longer kept.", status=409)
+    recommender.live_build = build
+    recommender.save(update_fields=["live_build"])
+    audit.record("build.rolled_back", actor=actor, recommender=recommender.name, build=build.pk)
 
 
 def record_failure(build_id: int, cause: str, will_retry: bool) -> None:

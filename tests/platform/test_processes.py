@@ -39,7 +39,7 @@ def use_the_demo(instance):
         card = requests.get(url, headers=dict([header.split(": ")]), timeout=30).json()
         browser = requests.Session()
         form = {
-            "username": re.search(r"Login +(\S+)", printed)[1],
+            "login": re.search(r"Login +(\S+)", printed)[1],
             "password": re.search(r"Password +(\S+)", printed)[1],
         }
         form["csrfmiddlewaretoken"] = browser.get(f"{instance.address}/login").cookies["csrftoken"]

@@ -19,7 +19,7 @@ def raw(sql):
 
 
 def test_every_table_carries_the_tenant_or_is_known_to_be_shared():
-    own = [model for model in apps.get_models() if not model.__module__.startswith("django.")]
+    own = [model for model in apps.get_models() if not model.__module__.startswith(("django.", "allauth."))]
     assert {model._meta.label for model in own if model not in TENANT_TABLES} == SHARED_TABLES
 
 

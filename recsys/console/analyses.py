@@ -1,0 +1,68 @@
+"""What each kind of study computes."""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import Any, Final
+
+import numpy as np
+
+from recsys.catalog.writing import current_state
+from recsys.engine.dataset import Dataset
+from recsys.engine.needs import NEEDS
+from recsys.engine.segments import Method, Segments
+from recsys.recommenders import associations, training_data
+from recsys.recommenders.shelf import Shelf
+
+MOST_RULES: Final = 5000
+_TYPICAL_ITEMS: Final = 5
+
+
+def _data() -> Dataset:
+    state = current_state()
+    return training_data.load(state, Shelf().caught_up(state), None).data
+
+
+def needs_met() -> list[str]:
+    data = _data()
+    return [need for need, (_, is_met) in NEEDS.items() if is_met(data)]
+
+
+def baskets(**thresholds: Any) -> dict[str, Any]:
+    rules = [
+        rule._asdict() for rule in islice(associations.find(associations.Thresholds(**thresholds)), MOST_RULES + 1)
+    ]
+    return {"rules": rules[:MOST_RULES], "cut": len(rules) > MOST_RULES}
+
+
+def segments(method: Method = "k-means", attribute: str = "", count: int = 4) -> list[dict[str, Any]]:
+    """Of the customers who have bought something. Largest first."""
+    data = _data()
+    found = Segments(method, Segments.fit(data, method, attribute or None, count))
+    if not found.labels:
+        return []
+    owned = data.matrix("purchases", longest=data.n_items)[: data.n_customers].astype(bool)
+    variety = np.diff(owned.indptr)
+    lines = np.bincount(data.row[data.bought], minlength=data.n_rows)[: data.n_customers]
+    segment, n_buyers = np.where(variety > 0, found.of_customers(data), -1), np.count_nonzero(variety)
+    overall = owned.sum(axis=0) / max(owned.nnz, 1)
+    refs = {product: ref for ref, product in data.products.index.items()}
+    profiles = []
+    for number, label in enumerate(found.labels):
+        if len(members := np.flatnonzero(segment == number)):
+            share = owned[members].sum(axis=0) / variety[members].sum()  # So that light buyers have favourites too.
+            typical = [at for at in np.argsort(overall - share)[:_TYPICAL_ITEMS].tolist() if share[at] > overall[at]]
+            items = [[data.products.titles[at] or refs[at], float(share[at]), float(overall[at])] for at in typical]
+            profiles.append(
+                {
+                    "label": label,
+                    "customers": len(members),
+                    "share": len(members) / int(n_buyers),
+                    "purchases": float(lines[members].mean()),
+                    "repeats": float(1 - variety[members].sum() / lines[members].sum()),
+                    "typical": items,
+                }
+            )
+    return sorted(profiles, key=lambda profile: profile["customers"], reverse=True)
+
+
+BY_KIND: Final[dict[str, Callable[..., Any]]] = {"needs": needs_met, "baskets": baskets, "segments": segments}

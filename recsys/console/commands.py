@@ -1,0 +1,16 @@
+from argparse import Namespace
+
+from tenants.terminal import Commands, add_command, add_group, show
+
+
+def add_staff(arguments: Namespace) -> None:
+    """Make a staff login, or give one a new password. The password is shown only this once."""
+    from recsys.console import clients
+
+    user, password = clients.add_staff(arguments.email)
+    show(arguments, {"email": user.email, "password": password})
+
+
+def register(commands: Commands) -> None:
+    staff = add_group(commands, "staff", "Make logins for the people who run Reco.")
+    add_command(staff, "add", add_staff, offers_json=True).add_argument("email")

@@ -1,0 +1,89 @@
+from django.db import models
+from django.utils import timezone
+
+from tenants.models import Member
+from tenants.scope import TenantModel
+
+
+class Invitation(TenantModel):
+    email = models.EmailField()
+    role = models.CharField(max_length=10, choices=Member.Role)
+    digest = models.CharField(max_length=64)
+    actor = models.CharField(max_length=300)
+    expires = models.DateTimeField()
+
+    class Meta(TenantModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["tenant", "email"], name="invitation_once")]
+
+
+class Limits(TenantModel):
+    """What a client's plan allows. Null is no limit."""
+
+    directory = True
+
+    items = models.PositiveBigIntegerField(null=True)
+    events = models.PositiveBigIntegerField(null=True)
+    scorecards = models.PositiveBigIntegerField(null=True)  # A month.
+
+    class Meta(TenantModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["tenant"], name="limits_once")]
+
+
+class Standing(TenantModel):
+    """A tenant's counts and health at its last check, so that no page counts events or enters every tenant."""
+
+    class Stage(models.IntegerChoices):
+        INVITED = 0, "Invited"
+        JOINED = 1, "No data yet"
+        IMPORTED = 2, "Data imported"
+        BUILT = 3, "Built"
+        SERVING = 4, "Serving"
+
+    directory = True
+
+    checked = models.DateTimeField(null=True)
+    revision = models.BigIntegerField(null=True)  # Of the catalog that was counted.
+    stage = models.IntegerField(choices=Stage, default=Stage.INVITED)
+    items = models.BigIntegerField(default=0)
+    customers = models.BigIntegerField(default=0)
+    events = models.BigIntegerField(default=0)
+    scorecards = models.BigIntegerField(default=0)  # This month.
+    last_event = models.DateTimeField(null=True)
+    daily_events = models.JSONField(default=list)  # [date, count] for the days up to the last event.
+    failed = models.IntegerField(default=0)
+    stale = models.IntegerField(default=0)
+    templates = models.JSONField(default=dict)  # {name: the versions in use}
+    roll_out_error = models.TextField(blank=True)
+    alerts = models.JSONField(default=dict)  # See `alerts`.
+
+    class Meta(TenantModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["tenant"], name="standing_once")]
+
+
+class Usage(TenantModel):
+    """One day in UTC. It outlives the scorecard log, which may be kept for less than a month."""
+
+    directory = True
+
+    day = models.DateField()
+    scorecards = models.BigIntegerField(default=0)
+    items = models.BigIntegerField(default=0)
+    events = models.BigIntegerField(default=0)
+
+    class Meta(TenantModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["tenant", "day"], name="usage_once")]
+
+
+class Study(TenantModel):
+    """The latest result of an analysis that needs all of a tenant's data. See `studies`."""
+
+    kind = models.CharField(max_length=20)
+    options = models.JSONField(default=dict)
+    requested = models.DateTimeField(default=timezone.now)
+    finished = models.DateTimeField(null=True)  # Null while it waits or runs.
+    revision = models.BigIntegerField(null=True)
+    result = models.JSONField(null=True)
+    error = models.TextField(blank=True)
+
+    class Meta(TenantModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["tenant", "kind"], name="study_once")]

@@ -1,0 +1,95 @@
+"""The periodic check of a tenant: its counts, health and usage, and emails about lasting faults."""
+
+from datetime import UTC, date, datetime, timedelta
+from typing import Final
+
+from django.db.models import Count, F, Max, QuerySet, Sum
+from django.utils import timezone
+
+from recsys.catalog import times
+from recsys.catalog.models import Customer, Event, Item
+from recsys.catalog.writing import current_state
+from recsys.console import alerts, health
+from recsys.console.models import Standing, Usage
+from recsys.serving.models import Impression
+from tenants import jobs
+from tenants.models import Job, Member, Tenant
+from tenants.scope import directory_scope, tenant_scope
+
+CHECK: Final = "console.check"
+_EVERY: Final = timedelta(minutes=15)
+_CHART_DAYS: Final = 30
+
+
+def current() -> Standing:
+    return Standing.objects.first() or Standing()
+
+
+def is_being_checked() -> bool:
+    return Job.objects.filter(kind=CHECK).exists()
+
+
+def check_soon() -> None:
+    if not is_being_checked():
+        jobs.enqueue(CHECK, 0)
+
+
+def sweep() -> None:
+    with directory_scope():
+        fresh = list(Standing.objects.filter(checked__gt=timezone.now() - _EVERY).values_list("tenant", flat=True))
+    for tenant_id in set(Tenant.objects.filter(suspended=False).values_list("pk", flat=True)).difference(fresh):
+        with tenant_scope(tenant_id):
+            check_soon()
+
+
+def check() -> None:
+    standing, now = Standing.objects.get_or_create()[0], timezone.now()
+    if standing.revision != (revision := current_state().revision):
+        _count(standing)
+    _record_usage(standing, now)
+    healths = health.of_all()
+    states = [each.state for each in healths]
+    standing.failed, standing.stale = states.count("failed"), states.count("stale") + states.count("held")
+    used = sorted({(row.name, row.number) for row in (each.recommender.current.template for each in healths)})
+    standing.templates = {name: [number for other, number in used if other == name] for name, _ in used}
+    reached = {
+        Standing.Stage.SERVING: Usage.objects.filter(scorecards__gt=0).exists(),
+        Standing.Stage.BUILT: standing.events and any(each.recommender.live_build_id for each in healths),
+        Standing.Stage.IMPORTED: standing.events or standing.items,
+        Standing.Stage.JOINED: Member.objects.exists(),
+    }
+    standing.stage = next((stage for stage, holds in reached.items() if holds), Standing.Stage.INVITED)
+    standing.alerts = alerts.send_due(standing.alerts, healths)
+    standing.checked, standing.revision = now, revision
+    standing.save()
+
+
+def _by_day(rows: QuerySet[Event] | QuerySet[Impression], first: date) -> dict[date, int]:
+    since = times.to_micros(datetime(first.year, first.month, first.day, tzinfo=UTC))
+    days = rows.filter(time__gte=since).annotate(day=(F("time") - since) / times.DAY).values_list("day")
+    return {first + timedelta(day): count for day, count in days.annotate(Count("id"))}
+
+
+def _count(standing: Standing) -> None:
+    standing.items = Item.objects.filter(stands_for=None).count()
+    standing.customers = Customer.objects.filter(ref__startswith=Customer.USER).count()
+    found = Event.objects.aggregate(count=Count("id"), last=Max("time"))
+    standing.events, standing.last_event, standing.daily_events = found["count"], None, []
+    if found["count"]:
+        standing.last_event = times.from_micros(found["last"])
+        days = [standing.last_event.date() - timedelta(back) for back in reversed(range(_CHART_DAYS))]
+        counts = _by_day(Event.objects.all(), days[0])
+        standing.daily_events = [[day.isoformat(), counts.get(day, 0)] for day in days]
+
+
+def _record_usage(standing: Standing, now: datetime) -> None:
+    # The log is written in batches, so a day's last scorecards may arrive after a check that followed midnight.
+    since = ((standing.checked or standing.tenant.created) - timedelta(hours=1)).date()
+    for day, count in ({now.date(): 0} | _by_day(Impression.objects.all(), since)).items():
+        usage = Usage.objects.get_or_create(day=day)[0]
+        usage.scorecards = max(usage.scorecards, count)
+        if day == now.date():
+            usage.items, usage.events = max(usage.items, standing.items), max(usage.events, standing.events)
+        usage.save()
+    month = Usage.objects.filter(day__gte=now.date().replace(day=1))
+    standing.scorecards = month.aggregate(total=Sum("scorecards"))["total"] or 0

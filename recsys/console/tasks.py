@@ -1,0 +1,10 @@
+from celery import shared_task
+
+from recsys.console import clients, standing, studies
+from tenants import jobs
+
+sweep = shared_task(name="console.sweep")(standing.sweep)
+
+jobs.define(jobs.JobKind(standing.CHECK, jobs.SHORT, lambda *_: standing.check(), lambda *_: None))
+jobs.define(jobs.JobKind(studies.RUN, jobs.LONG, studies.run, studies.record_failure))
+jobs.define(jobs.JobKind(clients.MOVE, jobs.SHORT, clients.move, clients.move_failed))
