@@ -87,7 +87,8 @@ def _copy(request: Visit) -> HttpResponse:
 def client(request: Visit, slug: str) -> HttpResponse:
     tenant, actor = get_tenant(slug), request.user.email
     with tenant_scope(tenant.pk):
-        limits = LimitsForm(posted(request, "limits"), initial=Limits.objects.values().first())
+        plan: Any = Limits.objects.values().first()
+        limits = LimitsForm(posted(request, "limits"), initial=plan)
         invite = InviteForm(posted(request, "invite"), initial={"role": Member.Role.OWNER})
         context: dict[str, Any] = {"client": tenant, "limits": limits, "invite": invite, "counted": standing.current()}
         if limits.is_valid():
