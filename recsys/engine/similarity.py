@@ -112,7 +112,9 @@ def _compare(values: Floats, dots: Floats, formula: int, terms: Pairs, length: i
         terms.reshape(-1),
     )
     for at in range(len(dots)):
-        scores[at] = _measured(np.float64(dots[at]), formula, own, flat[2 * at], flat[2 * at + 1]) * (dots[at] != 0)
+        scores[at] = _measured(np.float64(dots[at]), formula, (own[0], own[1]), (flat[2 * at], flat[2 * at + 1])) * (
+            dots[at] != 0
+        )
     return scores
 
 
@@ -134,10 +136,10 @@ def _neighbours(
 
 
 @compiled
-def _measured(dot: float, formula: int, own: Doubles, first: float, second: float) -> float:
+def _measured(dot: float, formula: int, own: tuple[float, float], other: tuple[float, float]) -> float:
     if formula == _EUCLIDEAN:
-        return float(1 / (1 + np.sqrt(max(0.0, own[0] + first - 2 * dot))))
-    return float((dot - own[1] * second) * own[0] * first)
+        return float(1 / (1 + np.sqrt(max(0.0, own[0] + other[0] - 2 * dot))))
+    return float((dot - own[1] * other[1]) * own[0] * other[0])
 
 
 @compiled
@@ -176,11 +178,11 @@ def _best(
                 count += not seen[other]
                 seen[other] = True
                 sums[other] += weight * value[at]
-        own = source_terms[item]
+        own = (source_terms[item, 0], source_terms[item, 1])
         for at in range(count):
             other = np.uint32(touched[at])
             dot = np.float64(sums[other])
-            score = _measured(dot, formula, own, target_terms[other, 0], target_terms[other, 1])
+            score = _measured(dot, formula, own, (target_terms[other, 0], target_terms[other, 1]))
             dots[at] = 0 if not dot else score * abs(dot) / (abs(dot) + shrinkage) if shrinkage else score
             sums[other], seen[other] = 0, False
         for best in top(dots[:count], everything, keep + 1):
