@@ -26,7 +26,7 @@ def _sink(heap: Longs, size: int, key: np.int64) -> None:
 
 @compiled
 def _above(bits: Ints, allowed: Bools, bar: np.int32) -> Ints:
-    """The allowed positions above the bar, in order. Comparing vectorises, and flags are then passed eight at a time."""
+    """The allowed positions above the bar, in order. Comparing vectorises, and flags are read eight at a time."""
     flags = np.zeros(len(bits) // 8 * 8 + 8, np.uint8)
     for at in range(len(bits)):
         flags[at] = (bits[at] > bar) & allowed[at]
