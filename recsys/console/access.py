@@ -45,6 +45,11 @@ def is_htmx(request: HttpRequest) -> bool:
     return "HX-Request" in request.headers
 
 
+def is_arrival(request: HttpRequest) -> bool:
+    """Not a refresh, a sort or a further page. Only an arrival starts work, or a busy shop's would never end."""
+    return request.method == "GET" and not request.GET and not is_htmx(request)
+
+
 def done(request: HttpRequest, message: str, to: str | None = None, *parts: Any) -> HttpResponse:
     """Ends a change: says what happened, on this page or the named one."""
     if message:

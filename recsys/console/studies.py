@@ -20,9 +20,10 @@ def request(kind: str, options: dict[str, Any]) -> Study:
     return study
 
 
-def latest(kind: str) -> Study:
-    """The first look starts it."""
-    return Study.objects.filter(kind=kind).first() or request(kind, {})
+def latest(kind: str, *, renew: bool = False) -> Study:
+    """The first look starts it. With `renew`, so does a look after the data has changed."""
+    study = Study.objects.filter(kind=kind).first() or request(kind, {})
+    return request(kind, study.options) if renew and is_outdated(study) else study
 
 
 def is_outdated(study: Study) -> bool:

@@ -19,6 +19,7 @@ pytestmark = [
 ]
 SAMPLES = Path(__file__).parents[1] / "imports" / "samples"
 MARKUP = "<img src=x onerror=alert(1)><b>Tin</b>"
+PICTURE = '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>'
 PATIENT = 180  # The first build after an install compiles the numeric code.
 SHOP, HOME = "/t/harbour-tea", "/t/harbour-tea/recommenders/for-you"
 PAGES = ["", "/recommenders", "/templates", "/templates/reco-classic", "/imports", "/items", "/customers", "/baskets"]
@@ -31,7 +32,11 @@ class Visitor:
 
     def __init__(self, browser, address, faults):
         self.page = page = browser.new_context(base_url=address).new_page()
-        page.route(lambda url: not url.startswith(address), lambda route: route.abort())
+        # The samples name pictures on other hosts. They are answered here, and never fetched.
+        page.route(
+            lambda url: not url.startswith(address),
+            lambda route: route.fulfill(body=PICTURE, content_type="image/svg+xml"),
+        )
         page.on("pageerror", faults.append)
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
@@ -122,6 +127,7 @@ def use_the_console(instance, password):
         instance.key = page.locator("#token").inner_text()
         assert "Glass Teapot" in listed()
         page.goto(f"{HOME}?user=")
+        expect(page.locator(".products img").first).to_have_js_property("naturalWidth", 9)
         owner.press("Hide Glass Teapot")
         owner.sees("The item is hidden")
         assert "Glass Teapot" not in listed()

@@ -106,6 +106,19 @@ def test_basket_figures_match_a_count_by_hand_and_download_as_text(shop):
     assert [row.split(",")[3] for row in rows] == ["0.5", "0.666667", "1.0", "1.0", "1.0"]
 
 
+def test_an_analysis_of_an_empty_shop_says_what_to_do_and_follows_later_data(shop):
+    def studied(page):
+        viewer.get(f"/t/shop/{page}")
+        work()
+        return text(viewer.get(f"/t/shop/{page}"))
+
+    viewer = shop.browser("viewer")
+    assert "upload more orders" in studied("baskets")
+    assert "upload orders" in studied("segments")
+    shop.add("events", *({"user": "ann", "item": item, "type": "purchase", "order": "1"} for item in ("tea", "cup")))
+    assert "tea cup 100.00% 100% 1.0" in studied("baskets")
+
+
 def test_segments_show_what_sets_each_apart(shop):
     regions = {"ann": "north", "bob": "north", "cy": "south", "di": "south"}
     shop.add("customers", *({"id": user, "attributes": {"region": region}} for user, region in regions.items()))

@@ -9,7 +9,7 @@ from django.utils.text import slugify
 
 from recsys.catalog.writing import current_state
 from recsys.console import health, studies
-from recsys.console.access import Visit, done, is_htmx, tenant_page
+from recsys.console.access import Visit, done, is_arrival, tenant_page
 from recsys.console.forms import number_of, page_of, posted, showing_refusals
 from recsys.console.pages.preview import Trial, recommender_page
 from recsys.console.pages.rules import described
@@ -35,9 +35,7 @@ STARTERS = ("for-you", "similar-items", "bought-together")
 
 @tenant_page
 def gallery(request: Visit) -> HttpResponse:
-    study = studies.latest("needs")
-    if studies.is_outdated(study) and not is_htmx(request):
-        study = studies.request("needs", {})
+    study = studies.latest("needs", renew=is_arrival(request))
     met, cards = study.result, []
     own = dict(Recommender.objects.order_by("-id").values_list("version__template__name", "name"))
     for name, row in templates.newest().items():

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from recsys.catalog.writing import current_state
 from recsys.console import charts, health, standing
-from recsys.console.access import Visit, is_htmx, tenant_page
+from recsys.console.access import Visit, is_arrival, tenant_page
 from recsys.console.models import Limits, Standing
 from recsys.imports import feeds, services
 from recsys.imports.models import Feed, Import
@@ -32,6 +32,8 @@ def _attention(slug: str, counted: Standing, healths: list[health.Health]) -> It
             yield f"The last build of {name} did not go live. {each.latest.message}", "See builds", at("builds", name)
         elif each.state == "stale":
             yield f"{name} has not been built from your newer data.", "Build it", at("builds", name)
+        elif each.state == "live" and (live := each.recommender.live_build) and live.report:
+            yield from ((f"{name}: {warning}", "See imports", at("imports")) for warning in live.report["warnings"])
     for feed in map(feeds.describe, Feed.objects.all()):
         if feed.problem:
             yield f"The feed {feed.name} has stopped. {feed.problem}", "See feeds", at("feeds")
@@ -43,7 +45,7 @@ def _attention(slug: str, counted: Standing, healths: list[health.Health]) -> It
 @tenant_page
 def overview(request: Visit) -> HttpResponse:
     counted, healths, revision = standing.current(), health.of_all(), current_state().revision
-    if counted.revision != revision and not is_htmx(request):
+    if counted.revision != revision and is_arrival(request):
         standing.check_soon()
     checking = standing.is_being_checked()
     built = [each for each in healths if each.state in ("live", "stale")]

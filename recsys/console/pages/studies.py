@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from recsys.console import charts, studies
-from recsys.console.access import Visit, done, tenant_page
+from recsys.console.access import Visit, done, is_arrival, tenant_page
 from recsys.console.forms import csv_download, page_of, posted, text_of
 from recsys.console.models import Study
 from recsys.recommenders.associations import Rule, Thresholds
@@ -44,7 +44,7 @@ def _sorted_rules(request: Visit, study: Study) -> list[dict[str, Any]]:
 
 @tenant_page
 def baskets(request: Visit) -> HttpResponse:
-    study = studies.latest("baskets")
+    study = studies.latest("baskets", renew=is_arrival(request))
     used = Thresholds(**study.options).model_dump()
     shares = ("support", "confidence")
     form = BasketForm(posted(request), initial=used | {name: f"{100 * used[name]:g}" for name in shares})
@@ -65,7 +65,7 @@ def baskets_csv(request: Visit) -> HttpResponse:
 
 @tenant_page
 def segments(request: Visit) -> HttpResponse:
-    study = studies.latest("segments")
+    study = studies.latest("segments", renew=is_arrival(request))
     form = SegmentForm(posted(request), initial=study.options)
     if form.is_valid():
         studies.request("segments", form.cleaned_data)
