@@ -3,7 +3,8 @@ from typing import Any
 
 from tenants import keys, services, tokens
 from tenants.audit import COMMAND_LINE
-from tenants.models import AuditEntry, Key, Member, Tenant
+from tenants.errors import Refused
+from tenants.models import AuditEntry, Key, Member, Tenant, User
 from tenants.shapes import validate
 from tenants.terminal import Commands, add_command, add_group, add_tenant_command, say, show, show_rows
 
@@ -54,6 +55,12 @@ def signing_secret(arguments: Namespace) -> None:
 
 def set_member(arguments: Namespace) -> None:
     """Add a member, or change a member's role. A new login's password is shown only this once."""
+    email = arguments.email.strip().lower()
+    joins = User.objects.filter(email=email).exists() and not Member.objects.filter(user__email=email).exists()
+    # Without a mail server, whoever sends an invitation can accept it, and so hold a login in another's name.
+    if joins and not arguments.existing_login:
+        message = f"{email} already has a login. Invite them, or add --existing-login if you know that they hold it."
+        raise Refused("login_exists", message)
     user, password = services.set_member(arguments.email, arguments.role, actor=COMMAND_LINE)
     show(arguments, {"email": user.email, "role": arguments.role, "password": password})
 
@@ -99,6 +106,7 @@ def register(commands: Commands) -> None:
     member = add_group(commands, "member", "Give people access to the console.")
     add = add_tenant_command(member, "add", set_member, offers_json=True)
     add.add_argument("email")
+    add.add_argument("--existing-login", action="store_true", help="let in whoever already holds this login")
     add.add_argument("--role", choices=Member.Role.values, default="viewer")
     add_tenant_command(member, "list", list_members, offers_json=True)
     add_tenant_command(member, "remove", remove_member).add_argument("email")

@@ -153,4 +153,4 @@ def _tree(features: np.ndarray, names: list[str], tastes: np.ndarray, count: int
 def _side(name: str, feature: int, above: bool) -> str:
     if feature < len(_HABITS):
         return f"{'high' if above else 'low'} {name}"
-    return name if above else f"not {name}"
+    return name if above else name.replace(" is ", " is not ", 1)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, Final
 
 import numpy as np
@@ -79,7 +80,7 @@ class Traits:
         return codes
 
     def describe(self, code: int) -> str:
-        return f"{self.names[self.owner[code]]}: {self.labels[code]}"
+        return f"{self.names[self.owner[code]]} is {self.labels[code]}"
 
 
 def _spend(data: Dataset, price: np.ndarray) -> np.ndarray:
@@ -91,6 +92,8 @@ def _levels(values: list[Any], always_banded: bool) -> tuple[list[str], np.ndarr
     """A trait's labels and, if it is banded, the edges between them."""
     if values and all(map(is_number, values)) and (always_banded or len(set(values)) > 2 * _BANDS):
         edges = np.unique(np.quantile(values, np.arange(1, _BANDS) / _BANDS))
-        return [*(f"up to {edge:.6g}" for edge in edges), f"over {edges[-1]:.6g}"], edges
+        marks = [f"{edge:,.0f}" if abs(edge) >= 100 else f"{edge:.3g}" for edge in edges]
+        between = (f"{low} to {high}" for low, high in pairwise(marks))
+        return [f"up to {marks[0]}", *between, f"over {marks[-1]}"], edges
     common = Counter(map(key_of, values)).most_common(_MOST_VALUES)
     return sorted(label for label, count in common if count > 1), np.empty(0)

@@ -76,6 +76,7 @@ class WebhookView(TenantAPIView):
 
 class DeliveryView(APIView):
     @extend_schema(
+        operation_id="webhooks_deliver",
         summary="Where Shopify and WooCommerce deliver",
         description="It takes the platform's signature in place of a key.",
         request=OpenApiTypes.OBJECT,

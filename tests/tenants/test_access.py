@@ -59,3 +59,11 @@ def test_a_tenant_keeps_its_last_owner(shop):
     reco("member", "remove", "shop", "a@shop.example")
     assert reco("member", "list", "shop", "--json").json() == [{"email": "b@shop.example", "role": "owner"}]
     assert reco("member", "list", "rival", "--json").json() == []
+
+
+def test_a_login_from_elsewhere_is_not_let_in_unasked(shop):
+    reco("member", "add", "rival", "a@shop.example")
+
+    assert "already has a login" in reco("member", "add", "shop", "A@shop.example").err
+    assert reco("member", "list", "shop", "--json").json() == []
+    assert reco("member", "add", "shop", "a@shop.example", "--existing-login", "--json").json()["password"] is None
