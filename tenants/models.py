@@ -66,10 +66,6 @@ class Member(TenantModel):
     class Meta(TenantModel.Meta):
         constraints = [models.UniqueConstraint(fields=["tenant", "user"], name="member_once")]
 
-    @property
-    def may_edit(self) -> bool:
-        return self.role != self.Role.VIEWER
-
 
 class Key(TenantModel):
     class Kind(models.TextChoices):

@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, Final, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar, Final, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from recsys.engine.compiled import Bools, Floats, Ints
 from recsys.engine.dataset import Dataset
@@ -57,6 +57,16 @@ class Leaf(Part):
 
 class CombinerConfig(Config):
     of: tuple[str, ...] = Field(min_length=1, max_length=30, description="The parts that it combines.")
+
+
+class BlendConfig(CombinerConfig):
+    weights: tuple[Annotated[float, Field(ge=0)], ...]
+
+    @model_validator(mode="after")
+    def _one_weight_a_part(self) -> Self:
+        if len(self.weights) != len(self.of):
+            raise ValueError("weights must have one entry for each part in `of`")
+        return self
 
 
 C = TypeVar("C", bound=CombinerConfig)

@@ -122,7 +122,9 @@ def _k_means(features: np.ndarray, names: list[str], count: int) -> Arrays:
     centres = KMeans(count, n_init=3, random_state=0).fit(scaled).cluster_centers_.round(4)
 
     def describe(offset: np.ndarray) -> str:
-        marked = np.argsort(-np.abs(offset), kind="stable")[:2]
+        # Habits stand out either way; a trait only by being common.
+        standing_out = np.append(np.abs(offset[: len(_HABITS)]), offset[len(_HABITS) :])
+        marked = np.argsort(-standing_out, kind="stable")[:2]
         return ", ".join(_side(names[at], at, offset[at] > 0) for at in marked)
 
     labels = [describe(centre - scaled.mean(axis=0)) for centre in centres]

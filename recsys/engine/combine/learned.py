@@ -1,14 +1,14 @@
 from collections.abc import Sequence
-from typing import Annotated, Any, Final, NamedTuple, Self
+from typing import Any, Final, NamedTuple
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from recsys.engine.compiled import Bools, Floats, Grid, Ints, serving_kernel
 from recsys.engine.dataset import Dataset
 from recsys.engine.metrics import ideal_gain
 from recsys.engine.model import Arrays
-from recsys.engine.part import NOTHING, Combiner, CombinerConfig, Leaf, Part, Ranking
+from recsys.engine.part import NOTHING, BlendConfig, Combiner, Leaf, Part, Ranking
 from recsys.engine.query import Query
 from recsys.engine.ranker import features, network
 from recsys.engine.ranker.item_features import ITEM, item_features
@@ -20,15 +20,8 @@ _BLEND_AT: Final = _TAGS_AT + features.TAGS
 _SIGNALS_AT: Final = _BLEND_AT + 1
 
 
-class LearnedConfig(CombinerConfig):
-    weights: tuple[Annotated[float, Field(ge=0)], ...] = Field(description="The blend that chooses the candidates.")
+class LearnedConfig(BlendConfig):
     candidates: int = Field(150, ge=10, le=2000, description="How many items the network orders.")
-
-    @model_validator(mode="after")
-    def _one_weight_a_part(self) -> Self:
-        if len(self.weights) != len(self.of):
-            raise ValueError("weights must have one entry for each part in `of`")
-        return self
 
 
 class _Opinions(NamedTuple):

@@ -1,4 +1,4 @@
-from typing import Annotated, Any, Final, Self
+from typing import Any, Final, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 from recsys.engine.compiled import Bools, Floats, Ints, serving_kernel
 from recsys.engine.dataset import Dataset
 from recsys.engine.model import Arrays
-from recsys.engine.part import DEPTH, NOTHING, Combiner, CombinerConfig, Ranking
+from recsys.engine.part import DEPTH, NOTHING, BlendConfig, Combiner, Ranking
 from recsys.engine.query import Query
 from recsys.engine.selection import top
 
@@ -15,15 +15,12 @@ _EDGE: Final = 1.0001  # A new item wins a tie.
 _MOST_LIFTED, _SEARCHED = 3, 20  # So that a catalogue full of unsold stock does not crowd out what sells.
 
 
-class WeightedConfig(CombinerConfig):
-    weights: tuple[Annotated[float, Field(ge=0)], ...]
+class WeightedConfig(BlendConfig):
     agreement: float = Field(0, ge=0, description="The share added for each further part that proposes an item.")
     newcomers: str | None = Field(None, description="The part that speaks for items with next to no events.")
 
     @model_validator(mode="after")
-    def _one_weight_a_part(self) -> Self:
-        if len(self.weights) != len(self.of):
-            raise ValueError("weights must have one entry for each part in `of`")
+    def _newcomers_is_a_part(self) -> Self:
         if self.newcomers not in (None, *self.of):
             raise ValueError("newcomers must name one of the parts in `of`")
         return self
