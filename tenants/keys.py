@@ -18,7 +18,7 @@ REMEMBERED_SECONDS: Final = 0.5
 _recent: dict[str, tuple[Key, memory.Lease]] = {}
 
 
-def _digest(token: str) -> str:
+def digest_of(token: str) -> str:
     # 256 random bits cannot be guessed, so a slow or salted hash would add nothing.
     return hashlib.sha256(token.encode()).hexdigest()
 
@@ -28,7 +28,7 @@ def create(kind: str, *, name: str = "", actor: str) -> tuple[Key, str]:
     """Returns the row and the key itself, which is not stored if it is secret."""
     token = f"reco_{kind[0]}k_{current_tenant_id()}_{secrets.token_hex(32)}"
     hint = token if kind == Key.Kind.PUBLIC else token[:-58]
-    key = Key.objects.create(kind=kind, name=name, digest=_digest(token), hint=hint)
+    key = Key.objects.create(kind=kind, name=name, digest=digest_of(token), hint=hint)
     audit.record("key.created", actor=actor, key=key.pk, kind=kind)
     return key, token
 
@@ -55,7 +55,7 @@ def authenticate(header: str, *, from_memory: bool = False) -> Key:
     if shape := _SHAPE.fullmatch(token := token.strip()):
         with tenant_scope(int(shape[1])):
             lease = memory.Lease(REMEMBERED_SECONDS)
-            key = Key.objects.select_related("tenant").filter(digest=_digest(token), revoked=None).first()
+            key = Key.objects.select_related("tenant").filter(digest=digest_of(token), revoked=None).first()
         if key and key.tenant.suspended:
             raise Refused("suspended", "This tenant is suspended. Ask Reco's staff to resume it.", status=403)
         if key:

@@ -1,6 +1,5 @@
 """The way into a tenant. A link works once, and like a key it names its tenant and is stored as a hash."""
 
-import hashlib
 import re
 import secrets
 from datetime import timedelta
@@ -12,7 +11,7 @@ from django.utils import timezone
 
 from recsys.console import mail
 from recsys.console.models import Invitation
-from tenants import audit
+from tenants import audit, keys
 from tenants.errors import Refused
 from tenants.models import Member, User
 from tenants.scope import tenant_scope
@@ -26,17 +25,18 @@ class Sent(NamedTuple):
     link: str | None  # To pass on by hand. None if it went by email.
 
 
-def _digest(token: str) -> str:
-    return hashlib.sha256(token.encode()).hexdigest()
-
-
 def invite(email: str, role: str, *, actor: str, site: str) -> Sent:
     """Replaces an earlier invitation to the same address."""
     email, tenant = email.strip().lower(), current_tenant()
     if Member.objects.filter(user__email=email).exists():
         raise Refused("exists", f"{email} is already a member.", field="email")
     token = f"{tenant.pk}-{secrets.token_urlsafe(32)}"
-    values = {"role": role, "digest": _digest(token), "actor": actor, "expires": timezone.now() + timedelta(DAYS)}
+    values = {
+        "role": role,
+        "digest": keys.digest_of(token),
+        "actor": actor,
+        "expires": timezone.now() + timedelta(DAYS),
+    }
     with transaction.atomic():
         Invitation.objects.update_or_create(email=email, defaults=values)
         audit.record("member.invited", actor=actor, email=email, role=role)
@@ -55,7 +55,7 @@ def find(token: str) -> Invitation | None:
     if not (shape := re.match(r"([0-9]{1,15})-", token)):
         return None
     with tenant_scope(int(shape[1])):
-        waiting = Invitation.objects.filter(digest=_digest(token), expires__gt=timezone.now())
+        waiting = Invitation.objects.filter(digest=keys.digest_of(token), expires__gt=timezone.now())
         return waiting.select_related("tenant").first()
 
 

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from recsys.engine.compiled import Bools, Doubles, Floats, Ints, Longs, compiled
 from recsys.engine.events import BOUGHT, STRENGTH, Events, Signal
 from recsys.engine.query import Query
+from recsys.engine.selection import top
 from recsys.engine.tags import Tagging, tags_of, unit_vectors
 
 Attributes = Mapping[str, Any]
@@ -102,6 +103,14 @@ class Dataset:
         starts |= (self.order < 0) & (np.diff(day, prepend=np.nan) != 0)
         return (np.cumsum(starts) - 1).astype(np.int32)
 
+    def pairs(self, where: np.ndarray | slice = slice(None)) -> Longs:
+        """For those events, a number that is equal for one row and one item."""
+        return self.row[where].astype(np.int64) * self.n_items + self.recorded.item[where]
+
+    def moments(self) -> Longs:
+        """By event, ascending: equal for what one row did at one time."""
+        return np.cumsum((np.diff(self.recorded.time, prepend=np.nan) != 0) | (np.diff(self.row, prepend=-1) != 0))
+
     def where(self, keep: Bools) -> "Dataset":
         offsets = np.append(0, np.cumsum(keep))[self.offsets]
         return replace(
@@ -142,6 +151,12 @@ class Dataset:
             shape = (len(offsets) - 1, self.n_items)
             self._matrices[key] = sp.csr_array((np.log1p(values) if add else values, items, starts), shape)
         return self._matrices[key]
+
+    def busiest(self, signal: Signal, half_life_days: float | None, count: int) -> tuple[Ints, sp.csr_array]:
+        """That many items, ascending, and their columns of `matrix`."""
+        matrix = self.matrix(signal, half_life_days)
+        items = np.sort(top(matrix.sum(axis=0), np.ones(self.n_items, bool), count))
+        return items, matrix[:, items]
 
 
 @compiled

@@ -3,14 +3,11 @@
 from typing import TypeVar
 
 import numpy as np
-import scipy.sparse as sp
 from pydantic import Field
 
 from recsys.engine.compiled import Floats, Grid, Ints, serving_kernel
-from recsys.engine.dataset import Dataset
 from recsys.engine.model import Arrays, Config, Events, HalfLife, Memory, MemoryItems, Model, Reason
 from recsys.engine.query import Query
-from recsys.engine.selection import top
 
 _CAUSES = 20  # A reason names one of this many of the customer's weightiest items.
 
@@ -25,12 +22,6 @@ class FactorConfig(Config):
 
 
 C = TypeVar("C", bound=FactorConfig)
-
-
-def busiest(data: Dataset, config: FactorConfig) -> tuple[Ints, sp.csr_array]:
-    matrix = data.matrix(config.events, config.half_life_days)
-    items = np.sort(top(matrix.sum(axis=0), np.ones(data.n_items, bool), config.most_items))
-    return items, matrix[:, items]
 
 
 class FactorModel(Model[C]):

@@ -37,7 +37,7 @@ class RatingModel(Model[RatingConfig]):
     @classmethod
     def fit(cls, data: Dataset, config: RatingConfig) -> Arrays:
         rated = np.flatnonzero(~np.isnan(data.events.rating))[::-1]
-        pairs = data.row[rated].astype(np.int64) * data.n_items + data.events.item[rated]
+        pairs = data.pairs(rated)
         rated = rated[np.unique(pairs, return_index=True)[1]]  # The latest rating of an item stands.
         row, item, rating = data.row[rated], data.events.item[rated], data.events.rating[rated].astype(np.float64)
         mean = rating.mean() if len(rating) else _LIKED * data.top_rating

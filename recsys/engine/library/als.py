@@ -5,7 +5,7 @@ from threadpoolctl import threadpool_limits
 
 from recsys.engine.compiled import Floats, Ints, thread_count
 from recsys.engine.dataset import Dataset
-from recsys.engine.factors import FactorConfig, FactorModel, busiest
+from recsys.engine.factors import FactorConfig, FactorModel
 from recsys.engine.model import Arrays
 
 
@@ -24,7 +24,7 @@ class Als(FactorModel[AlsConfig]):
     def fit(cls, data: Dataset, config: AlsConfig) -> Arrays:
         from implicit.cpu.als import AlternatingLeastSquares  # Needs the system's libgomp, so only on demand.
 
-        items, matrix = busiest(data, config)
+        items, matrix = data.busiest(config.events, config.half_life_days, config.most_items)
         vectors = np.zeros((0, config.factors), np.float32)
         if len(items):
             matrix.data = _confidence(matrix.data, config)

@@ -27,13 +27,11 @@ class BrowsedBeforeBought(TableModel[BrowsedConfig]):
 
     @classmethod
     def neighbours(cls, data: Dataset, config: BrowsedConfig) -> sp.csr_array:
-        item, time = data.events.item, data.events.time
-        pair = data.row.astype(np.int64) * data.n_items + item
+        item, pair, moment = data.events.item, data.pairs(), data.moments()
         viewed, bought = np.flatnonzero(STRENGTH["views"][data.events.kind]), np.flatnonzero(data.bought)[::-1]
         # A customer counts once a pair: by their first view of one item and their last purchase of the other.
         views = viewed[np.unique(pair[viewed], return_index=True)[1]]
         purchases = np.sort(bought[np.unique(pair[bought], return_index=True)[1]])
-        moment = np.cumsum((np.diff(time, prepend=np.nan) != 0) | (np.diff(data.row, prepend=-1) != 0))
         starts = np.searchsorted(moment[purchases], moment[views], "right").astype(np.int32)
         ends = np.searchsorted(data.row[purchases], data.row[views], "right").astype(np.int32)
         sources = sp.csr_array((np.ones(len(views)), (item[views], np.arange(len(views)))), (data.n_items, len(views)))

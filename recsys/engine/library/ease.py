@@ -28,11 +28,9 @@ class Ease(TableModel[EaseConfig]):
     def neighbours(cls, data: Dataset, config: EaseConfig) -> sp.csr_array:
         from scipy.linalg import lapack
 
-        matrix = data.matrix(config.events, config.half_life_days)
-        items = np.sort(top(matrix.sum(axis=0), np.ones(data.n_items, bool), config.most_items))
+        items, busiest = data.busiest(config.events, config.half_life_days, config.most_items)
         if len(items) < 2:
             return sp.csr_array((data.n_items, data.n_items), dtype=np.float32)
-        busiest = matrix[:, items]
         busiest.sort_indices()
         gram = _upper_gram(busiest.indptr, busiest.indices, busiest.data, len(items))
         # The floor keeps the matrix positive definite in single precision.

@@ -31,7 +31,7 @@ class Popular(FixedModel[PopularConfig]):
         nth = min(config.least_sales, len(ages)) - 1
         days = max(config.days, np.partition(ages, nth)[nth]) if nth >= 0 else config.days
         recent = data.bought & (data.age <= days)
-        pairs = np.unique(data.row[recent].astype(np.int64) * data.n_items + data.events.item[recent])
+        pairs = np.unique(data.pairs(recent))
         buyers = np.bincount(pairs % max(data.n_items, 1), minlength=data.n_items)
         # Older sales add less than one: they break ties, and keep a filtered list from running dry.
         return {"scores": (buyers + ever / (ever.max(initial=0) + 1)).astype(np.float32)}

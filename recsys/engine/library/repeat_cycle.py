@@ -25,7 +25,7 @@ class RepeatCycle(Model[RepeatCycleConfig]):
     @classmethod
     def fit(cls, data: Dataset, config: RepeatCycleConfig) -> Arrays:
         own = np.flatnonzero(data.bought & (data.row < data.n_customers))
-        pair = data.row[own].astype(np.int64) * data.n_items + data.events.item[own]
+        pair = data.pairs(own)
         order = np.argsort(pair, kind="stable")
         pair, item, day = pair[order], data.events.item[own][order], np.floor(data.events.time[own][order])
         first, gap = np.diff(pair, prepend=-1) != 0, np.diff(day, prepend=0)

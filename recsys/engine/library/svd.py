@@ -3,7 +3,7 @@ import scipy.sparse as sp
 from pydantic import Field
 
 from recsys.engine.dataset import Dataset
-from recsys.engine.factors import FactorConfig, FactorModel, busiest
+from recsys.engine.factors import FactorConfig, FactorModel
 from recsys.engine.model import Arrays, VoteHalfLife
 
 
@@ -22,7 +22,7 @@ class Svd(FactorModel[SvdConfig]):
 
     @classmethod
     def fit(cls, data: Dataset, config: SvdConfig) -> Arrays:
-        items, matrix = busiest(data, config)
+        items, matrix = data.busiest(config.events, config.half_life_days, config.most_items)
         if not len(items):
             return {"items": items, "vectors": np.zeros((0, 1), np.float32)}
         by_row, by_item = (sp.diags_array((matrix.sum(axis=axis) + 1) ** -config.damping) for axis in (1, 0))

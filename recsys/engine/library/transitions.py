@@ -24,8 +24,7 @@ class Transitions(TableModel[TransitionsConfig]):
     def neighbours(cls, data: Dataset, config: TransitionsConfig) -> sp.csr_array:
         weights = data.weights(config.events, config.half_life_days)
         kept = np.flatnonzero(data.weights(config.events))
-        item, row, time, weights = data.events.item[kept], data.row[kept], data.events.time[kept], weights[kept]
-        moment = np.cumsum((np.diff(time, prepend=np.nan) != 0) | (np.diff(row, prepend=-1) != 0))
+        item, row, moment, weights = data.events.item[kept], data.row[kept], data.moments()[kept], weights[kept]
         starts, row_ends = np.searchsorted(moment, moment, "right"), np.searchsorted(row, row, "right")
         # Nested spans of 1, 2, 4... steps, each with half the weight, weigh a step by about 1 / its distance.
         spans = np.unique(np.minimum(2 ** np.arange(9), config.steps))
