@@ -20,6 +20,9 @@ COMMAND_MODULES = (
     "recsys.recommenders.commands",
     "recsys.recommenders.association_commands",
     "recsys.serving.commands",
+    "recsys.insights.commands",
+    "recsys.targeting.commands",
+    "recsys.privacy.commands",
     "recsys.console.commands",
 )
 

@@ -52,6 +52,9 @@ INSTALLED_APPS = [
     "recsys.imports",
     "recsys.recommenders",
     "recsys.serving",
+    "recsys.insights",
+    "recsys.targeting",
+    "recsys.privacy",
     "recsys.console",
 ]
 

@@ -20,6 +20,9 @@ urlpatterns = [
     path("api/v1/", include("recsys.imports.views")),
     path("api/v1/", include("recsys.recommenders.views")),
     path("api/v1/", include("recsys.serving.views")),
+    path("api/v1/", include("recsys.insights.views")),
+    path("api/v1/", include("recsys.targeting.views")),
+    path("api/v1/", include("recsys.privacy.views")),
     path("", include("recsys.console.accounts")),
     path("", include("recsys.console.urls")),
 ]

@@ -8,12 +8,14 @@ from recsys.console.pages import (
     entrance,
     fleet,
     imports,
+    lift,
     overview,
     preview,
     roll_outs,
     rules,
     staff,
     studies,
+    targeting,
     team,
 )
 
@@ -47,6 +49,8 @@ _tenant: list[URLPattern | URLResolver] = [
     path("live", browse.live, name="live"),
     path("team", team.team, name="team"),
     path("audit", team.audit, name="audit"),
+    *lift.urlpatterns,
+    *targeting.urlpatterns,
 ]
 
 app_name = "console"
