@@ -1,0 +1,203 @@
+"""The calibrated chance of a yes, from a grid of variables.
+
+Logistic regression is the default. Boosted trees are added to it only where they are clearly better on held-out rows.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Final, Literal
+
+import numpy as np
+
+from recsys.engine.compiled import Bools, Doubles, Floats, Grid
+from recsys.engine.model import Arrays
+from recsys.engine.propensity import boosting, logistic
+from recsys.engine.propensity.logistic import PENALTIES, losses, sigmoid
+
+Method = Literal["auto", "logistic", "boosting"]
+_MOST_CELLS: Final = 60e6  # Of rows by ramps. Beyond that, rows are sampled: those with the commoner answer first.
+_MOST_ROWS: Final = 120_000
+_MOST_TREES, _TREE_STEP, _PATIENCE = 300, 10, 3
+_FOLDS, _ENOUGH_HELD_OUT = 5, 1000  # Folds are tried until they hold that many of the rarer answer.
+_CLEAR_GAIN: Final = 0.005  # Of log loss; it must also be two standard errors.
+_CHUNK: Final = 20_000
+
+
+class Chance:
+    def __init__(self, arrays: Arrays) -> None:
+        self.arrays = arrays
+
+    @property
+    def boosted(self) -> bool:
+        return len(self.arrays["asked"]) > 0
+
+    @property
+    def used(self) -> list[int]:
+        """The variables that were selected."""
+        return np.union1d(self.arrays["variable"], self.arrays["asked"]).tolist()
+
+    def logits(self, variables: Grid) -> Doubles:
+        arrays, total = self.arrays, np.empty(len(variables))
+        for at in range(0, len(variables), _CHUNK):
+            some = variables[at : at + _CHUNK]
+            total[at : at + _CHUNK] = arrays["beta"] @ logistic.heights(arrays, some)
+        total += arrays["intercept"][0]
+        return total + boosting.corrections(arrays, variables) if self.boosted else total
+
+    def probability(self, variables: Grid) -> Doubles:
+        return sigmoid(self.logits(variables))
+
+    def adjusted(self, factor: float, shift: float) -> "Chance":
+        """With every logit multiplied, then shifted."""
+        scaled = {name: self.arrays[name] * np.float32(factor) for name in ("beta", "leaves", "intercept")}
+        return Chance(self.arrays | scaled | {"intercept": scaled["intercept"] + shift})
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Chance  # Learnt from every row.
+    trial: Chance  # Learnt without the first fold.
+    held_out: Doubles  # By row: its logit, without the offset, from a model that did not learn from it. Or NaN.
+    losses: dict[str, float]  # Mean held-out log loss of each method tried.
+
+
+@dataclass(frozen=True)
+class _Rows:
+    variables: Grid
+    outcome: Bools
+    weights: Floats
+    offset: Floats
+
+    def at(self, where: np.ndarray) -> "_Rows":
+        return _Rows(self.variables[where], self.outcome[where], self.weights[where], self.offset[where])
+
+    def sample(self, most: int) -> "_Rows":
+        """The offset makes up for sampling the two answers at different rates."""
+        if len(self.outcome) <= most:
+            return self
+        counts = np.maximum(np.bincount(self.outcome, minlength=2), 1)
+        rare = min(counts.min(), most // 3)
+        rates = np.minimum(np.where(np.arange(2) == counts.argmin(), rare, most - rare) / counts, 1)
+        some = self.at(np.random.default_rng(0).random(len(self.outcome)) < rates[self.outcome.astype(int)])
+        return _Rows(some.variables, some.outcome, some.weights, some.offset + np.float32(np.log(rates[1] / rates[0])))
+
+    def regressions(self, ramps: Arrays, penalties: Doubles) -> list[Chance]:
+        fits = logistic.path(
+            logistic.heights(ramps, self.variables), self.outcome, self.weights, self.offset, penalties
+        )
+        return [
+            Chance(
+                {name: part[beta != 0] for name, part in (ramps | {"beta": beta}).items()}
+                | {"intercept": np.array([intercept])}
+                | boosting.forest([])
+            )
+            for beta, intercept in fits
+        ]
+
+    def trees(self, start: Chance) -> Iterator[boosting.Tree]:
+        return boosting.grow(self.variables, self.outcome, self.weights, self.offset + start.logits(self.variables))
+
+    def losses(self, logits: Doubles) -> Doubles:
+        return self.weights * losses(logits + self.offset, self.outcome)
+
+
+def fit(
+    variables: Grid,
+    outcome: np.ndarray,
+    *,
+    weights: np.ndarray | None = None,
+    offset: np.ndarray | None = None,
+    hold_out: Bools | None = None,
+    groups: np.ndarray | None = None,
+    method: Method = "auto",
+    wary: bool = False,
+) -> Fitted:
+    """`variables` is rows by variables, NaN where unknown, on any scale. `offset` is a part of each row's logit that
+    is known already. Choices are made on the `hold_out` rows or else by folds, which keep each of `groups` together.
+    A `wary` fit takes a variable only on strong evidence.
+    """
+    count = len(outcome)
+    weights = np.ones(count) if weights is None else weights / max(weights.mean(), 1e-12)
+    offset = np.zeros(count) if offset is None else offset
+    variables = np.ascontiguousarray(variables, np.float32)
+    rows = _Rows(variables, np.asarray(outcome, bool), weights.astype(np.float32), offset.astype(np.float32))
+    ramps = logistic.ramps_of(rows.sample(_CHUNK).variables)
+    most = int(min(_MOST_ROWS, _MOST_CELLS / (len(ramps["low"]) + 1)))
+    folds = [hold_out] if hold_out is not None else _folds(rows.outcome, groups)
+    lessons, exams = [rows.at(~fold).sample(most) for fold in folds], [rows.at(fold) for fold in folds]
+
+    penalties = PENALTIES[PENALTIES > 2.9] if wary else PENALTIES
+    paths = [lesson.regressions(ramps, penalties) for lesson in lessons]
+    by_penalty = [_losses(exams, list(models)).sum() for models in zip(*paths, strict=True)]
+    best = int(np.argmax(by_penalty <= np.min(by_penalty) * 1.0005))  # The simplest that is as good.
+    trials = [path[best] for path in paths]
+    plain = _losses(exams, trials)
+    scores, n_trees = {"logistic": float(plain.mean())}, 0
+    if method != "logistic" and variables.shape[1]:
+        forests = _boosted(lessons, exams, trials)
+        gain = plain - _losses(exams, forests)
+        scores["boosting"] = float((plain - gain).mean())
+        if method == "boosting" or gain.mean() > max(_CLEAR_GAIN * plain.mean(), 2 * gain.std() / len(gain) ** 0.5):
+            trials, n_trees = forests, len(forests[0].arrays["asked"])
+
+    everything = rows.sample(most)
+    model = everything.regressions(ramps, penalties[: best + 1])[-1]
+    if n_trees:
+        model = Chance(model.arrays | boosting.forest(list(islice(everything.trees(model), n_trees))))
+    factor = _stretch(exams, trials)
+    trials = [_calibrated(trial, factor, lesson) for trial, lesson in zip(trials, lessons, strict=True)]
+    held_out = np.full(count, np.nan)
+    for fold, exam, trial in zip(folds, exams, trials, strict=True):
+        held_out[fold] = trial.logits(exam.variables)
+    return Fitted(_calibrated(model, factor, rows), trials[0], held_out, scores)
+
+
+def _folds(outcome: Bools, groups: np.ndarray | None) -> list[Bools]:
+    """Each with its share of both answers."""
+    unit = np.arange(len(outcome)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    says_yes = np.bincount(unit, outcome) > 0
+    fold = np.argsort(np.lexsort((np.random.default_rng(0).random(len(says_yes)), says_yes)))[unit] % _FOLDS
+    rarer = max(np.bincount(outcome, minlength=2).min(), 1)
+    return [fold == number for number in range(min(_FOLDS, len(says_yes), -(-_ENOUGH_HELD_OUT * _FOLDS // rarer)))]
+
+
+def _losses(exams: list[_Rows], models: list[Chance]) -> Doubles:
+    return np.concatenate([exam.losses(m.logits(exam.variables)) for exam, m in zip(exams, models, strict=True)])
+
+
+def _boosted(lessons: list[_Rows], exams: list[_Rows], starts: list[Chance]) -> list[Chance]:
+    """Each fold's regression, with the number of trees that does best over all the folds."""
+    growing = [lesson.trees(start) for lesson, start in zip(lessons, starts, strict=True)]
+    logits = [start.logits(exam.variables) for exam, start in zip(exams, starts, strict=True)]
+    grown: list[list[boosting.Tree]] = [[] for _ in lessons]
+    totals: list[float] = []
+    while len(totals) * _TREE_STEP < _MOST_TREES and (not totals or len(totals) - np.argmin(totals) <= _PATIENCE):
+        for exam, more, trees, logit in zip(exams, growing, grown, logits, strict=True):
+            trees += islice(more, _TREE_STEP)
+            logit += boosting.corrections(boosting.forest(trees[-_TREE_STEP:]), exam.variables)
+        totals.append(sum(exam.losses(logit).sum() for exam, logit in zip(exams, logits, strict=True)))
+    count = (np.argmin(totals) + 1) * _TREE_STEP
+    return [Chance(start.arrays | boosting.forest(trees[:count])) for start, trees in zip(starts, grown, strict=True)]
+
+
+def _stretch(exams: list[_Rows], trials: list[Chance]) -> float:
+    """A penalised fit is too timid or too bold by some factor, which held-out rows show. Few rows move it little."""
+    logits = [trial.logits(exam.variables) for exam, trial in zip(exams, trials, strict=True)]
+    spread = np.concatenate([logit - logit.mean() for logit in logits])
+    outcome, weights, offset = (
+        np.concatenate([getattr(exam, part) for exam in exams]) for part in ("outcome", "weights", "offset")
+    )
+
+    def cost(factor: float) -> float:
+        stretched = offset + factor * spread
+        shifted = stretched + logistic.intercept(stretched, outcome, weights)
+        return float(weights @ losses(shifted, outcome) + 20 * (factor - 1) ** 2)
+
+    curve = np.polyfit([0.9, 1, 1.1], [cost(0.9), cost(1), cost(1.1)], 2)
+    return float(np.clip(-curve[1] / (2 * curve[0]), 0.6, 1.5))
+
+
+def _calibrated(model: Chance, factor: float, rows: _Rows) -> Chance:
+    logits = factor * model.logits(rows.variables) + rows.offset
+    return model.adjusted(factor, logistic.intercept(logits, rows.outcome, rows.weights))
