@@ -132,6 +132,8 @@ def fit(
     by_penalty = [_losses(exams, list(models)).sum() for models in zip(*paths, strict=True)]
     best = int(np.argmax(by_penalty <= np.min(by_penalty) * 1.0005))  # The simplest that is as good.
     trials = [path[best] for path in paths]
+    factor = _stretch(exams, trials)
+    trials = [_calibrated(trial, factor, lesson) for trial, lesson in zip(trials, lessons, strict=True)]
     plain = _losses(exams, trials)
     scores, n_trees = {"logistic": float(plain.mean())}, 0
     if method != "logistic" and variables.shape[1]:
@@ -142,15 +144,14 @@ def fit(
             trials, n_trees = forests, len(forests[0].arrays["asked"])
 
     everything = rows.sample(most)
-    model = everything.regressions(ramps, penalties[: best + 1])[-1]
+    model = _calibrated(everything.regressions(ramps, penalties[: best + 1])[-1], factor, rows)
     if n_trees:
         model = Chance(model.arrays | boosting.forest(list(islice(everything.trees(model), n_trees))))
-    factor = _stretch(exams, trials)
-    trials = [_calibrated(trial, factor, lesson) for trial, lesson in zip(trials, lessons, strict=True)]
+        model = _calibrated(model, 1, rows)
     held_out = np.full(count, np.nan)
     for fold, exam, trial in zip(folds, exams, trials, strict=True):
         held_out[fold] = trial.logits(exam.variables)
-    return Fitted(_calibrated(model, factor, rows), trials[0], held_out, scores)
+    return Fitted(model, trials[0], held_out, scores)
 
 
 def _folds(outcome: Bools, groups: np.ndarray | None) -> list[Bools]:
