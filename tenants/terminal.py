@@ -15,7 +15,16 @@ Handler = Callable[[Namespace], None]
 
 
 def add_group(commands: Commands, name: str, summary: str) -> Commands:
-    return commands.add_parser(name, help=summary).add_subparsers(required=True, metavar="ACTION")
+    parser = commands.add_parser(name, help=summary)
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+    parser.set_defaults(actions=actions)
+    return actions
+
+
+def group_named(commands: Commands, name: str) -> Commands:
+    """For adding to a group that a lower app has made."""
+    actions: Commands = commands.choices[name].get_default("actions")
+    return actions
 
 
 def add_command(commands: Commands, name: str, handler: Handler, *, offers_json: bool = False) -> ArgumentParser:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.catalog import times
+from recsys.catalog import erased, times
 from recsys.catalog.identity import Identifier
 from recsys.catalog.models import Event
 from recsys.catalog.records import Counts
@@ -108,5 +108,11 @@ def record(rows: Sequence[Any], time_zone: str, *, from_browser: bool = False) -
     bad += [BadRow(positions[row.row], row.field, row.reason) for row in invalid]
     keys = Identifier().keys(good)
     with writing(from_browser=from_browser) as write:
+        if erased.latest() is not None:
+            dated = good.set_column(good.column_names.index("time"), "time", good["time"].fill_null(now))
+            gone = np.asarray(erased.covers_events(dated))
+            places = np.setdiff1d(positions, [row.row for row in bad])
+            bad += [BadRow(place, "user", erased.REASON) for place in places[gone].tolist()]
+            good, keys = good.filter(~gone), keys[~gone]
         added = store(write, good, keys)
     return Counts(added=added, unchanged=good.num_rows - added), sorted(bad)

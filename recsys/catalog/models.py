@@ -1,5 +1,7 @@
 """Times are microseconds since 1970 in UTC: integers load and read fastest, and alike in both databases."""
 
+from collections.abc import Mapping, Sequence
+
 from django.db import models
 
 from tenants.scope import TenantModel
@@ -49,6 +51,7 @@ class Customer(TenantModel):
     """One name that a customer goes by. A session that has logged in is an alias of its user's row."""
 
     USER, SESSION = "u:", "s:"
+    PERSONALISATION = "personalisation"  # The one consent that holds until it is refused.
 
     ref = models.TextField()  # USER or SESSION, then the shop's id.
     alias_of = models.BigIntegerField(null=True)
@@ -62,6 +65,10 @@ class Customer(TenantModel):
         indexes = [
             models.Index(fields=["tenant", "alias_of"], condition=models.Q(alias_of__isnull=False), name="aliases")
         ]
+
+    @staticmethod
+    def has_opted_out(consent: Mapping[str, Sequence[object]]) -> bool:
+        return Customer.PERSONALISATION in consent and not consent[Customer.PERSONALISATION][0]
 
 
 class Event(TenantModel):
@@ -90,3 +97,15 @@ class Event(TenantModel):
             models.Index(fields=["tenant", "customer_id", "revision"], name="event_by_customer"),
             models.Index(fields=["tenant", "order"], condition=models.Q(order__isnull=False), name="event_by_order"),
         ]
+
+
+class ErasedName(TenantModel):
+    """See `erased`."""
+
+    digest = models.BigIntegerField()
+    until = models.BigIntegerField()  # Nothing of this time or before is accepted under the name.
+    revision = models.BigIntegerField()
+
+    class Meta(TenantModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["tenant", "digest"], name="erased_once")]
+        indexes = [models.Index(fields=["tenant", "revision"], name="erased_by_revision")]

@@ -28,7 +28,7 @@ class References:
         sale = pc.and_(pc.not_equal(events["type"], "return"), pc.greater(events["price"].fill_null(1.0), 0))
         described = {name: pc.if_else(sale, events[name], None) for name in ("title", "price")}
         self._lines.add(pa.table({"ref": events["item"], **described, "seen": events["time"].fill_null(times.now())}))
-        self._owners.add(pa.table({"ref": pc.unique(_owners(events)).drop_null()}))
+        self._owners.add(pa.table({"ref": pc.unique(owners(events)).drop_null()}))
         self.add_logins(events)
 
     def add_logins(self, visits: pa.Table) -> None:
@@ -36,7 +36,7 @@ class References:
         if visits["session"].null_count < visits.num_rows:
             both = visits.select(["session", "user"]).drop_null()
             self._logins.add(both)
-            self._owners.add(pa.table({"ref": pc.unique(_owners(both))}))
+            self._owners.add(pa.table({"ref": pc.unique(owners(both))}))
 
     def count_users(self) -> int:
         return pc.sum(pc.starts_with(self._owners.table()["ref"], Customer.USER)).as_py() if self._owners else 0
@@ -55,10 +55,10 @@ class References:
         return _ids(events["item"], self._items)
 
     def customer_ids(self, events: pa.Table) -> pa.ChunkedArray:
-        return _ids(_owners(events), self._customers)
+        return _ids(owners(events), self._customers)
 
 
-def _owners(events: pa.Table) -> pa.ChunkedArray:
+def owners(events: pa.Table) -> pa.ChunkedArray:
     """An event belongs to its user if it has one, else to its session."""
     users, sessions = (
         pc.binary_join_element_wise(prefix, events[name], "")

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Final
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
+from recsys.catalog.models import Customer
 from tenants.shapes import STORABLE, Input, S, explain
 
 MAX_BATCH: Final = 10_000
@@ -14,6 +15,7 @@ MAX_ID: Final = 255
 MAX_ATTRIBUTES: Final = 200
 MAX_ALIASES: Final = 100
 MAX_NUMBER: Final = 1e12
+_SPELLINGS: Final = dict.fromkeys(("personalisation", "personalization"), Customer.PERSONALISATION)
 
 
 def _whole_number_as_text(value: Any) -> Any:
@@ -42,8 +44,11 @@ def _web_address(text: str) -> str:
     return text
 
 
-def _email_consent(value: Any) -> Any:
-    return value if value is None or isinstance(value, dict) else {"email": value}
+def _by_channel(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return None if value is None else {"email": value}
+    # An opt-out that went unnoticed for its spelling would leave the customer profiled.
+    return {_SPELLINGS.get(str(name).strip().lower(), name): answer for name, answer in value.items()}
 
 
 def _plausible(time: datetime) -> datetime:
@@ -85,10 +90,10 @@ class CustomerIn(Input):
 
     id: Id
     email: Annotated[str, Field(max_length=320), STORABLE] | None = None
-    consent: Annotated[Annotated[dict[Name, bool], Field(max_length=20)] | None, BeforeValidator(_email_consent)] = (
-        Field(
-            None, description='By channel, as {"email": true}. A bare true or false is about email. No answer means no.'
-        )
+    consent: Annotated[Annotated[dict[Name, bool], Field(max_length=20)] | None, BeforeValidator(_by_channel)] = Field(
+        None,
+        description='By channel, as {"email": true}. A bare true or false is about email. No answer means no. '
+        '{"personalisation": false} opts out of personal lists and of audiences.',
     )
     consent_time: Time | None = Field(None, description="When the answer was given; the newest wins. Now if omitted.")
     attributes: Attributes | None = Field(None, description="Merged by name; null removes one.")

@@ -147,7 +147,7 @@ def _add_contacts(rows: Rows, lines: Lines) -> None:
         | {"consent": consent, "consent_time": pc.if_else(consent.is_valid(), lines["time"].fill_null(0), None)}
     )
     wanted = pc.or_(pa.array(rows.kept), consent.is_valid())
-    rows.columns.reading.contacts.add(_without_repeats(contacts.filter(pc.and_(wanted, lines["user"].is_valid()))))
+    rows.columns.reading.add_contacts(_without_repeats(contacts.filter(pc.and_(wanted, lines["user"].is_valid()))))
 
 
 def _without_repeats(table: pa.Table) -> pa.Table:

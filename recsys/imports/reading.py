@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import ValidationError
 
-from recsys.catalog import events
+from recsys.catalog import erased, events, records, times
 from recsys.catalog.gathering import Gathering, latest_values
 from recsys.catalog.identity import Identifier
+from recsys.catalog.models import Customer
 from recsys.catalog.references import References
 from recsys.catalog.shapes import CustomerIn, ItemIn
 from recsys.imports import limits
@@ -30,6 +32,10 @@ def _newest_contacts(contacts: pa.Table) -> pa.Table:
     rank = 2 * np.asarray(contacts["consent_time"].fill_null(0)) - np.asarray(contacts["consent"].fill_null(False))
     answers = latest_values(contacts, "id", rank, ("consent", "consent_time"))
     return pa.table([*newest.columns, *answers.columns[1:]], schema=contacts.schema)
+
+
+def _were_erased(users: pa.Array, moments: pa.Array) -> pa.Array:
+    return erased.covers(pc.binary_join_element_wise(Customer.USER, users, ""), moments)
 
 
 @dataclass
@@ -56,14 +62,43 @@ class Reading:
     span: tuple[int, int] | None = None
     whole_orders: bool = False  # An order's lines are all of its lines.
     as_of: int = 0  # What the file says was true at this time, or later.
+    last_erasure: int | None = field(default_factory=erased.latest)
 
     def __post_init__(self) -> None:
         self._rows = 0
+        self._customer_lines: dict[str, int] = {}
         self.begin_sheet("")
 
     def begin_sheet(self, name: str) -> None:
+        if self._customer_lines:
+            self._drop_erased_customers()
         # Sheets may overlap, as files do, so each counts its own repeats.
         self._sheet, self._identifier, self._item_lines = name, Identifier(), dict[str, int]()
+
+    def _drop_erased_customers(self) -> None:
+        """Of one who has come back since, a refusal of consent still counts, whatever its age."""
+        users = list(self._customer_lines)
+        given = (self.customers[user].consent_time for user in users)
+        moments = pa.array((moment and times.to_micros(moment, self.time_zone) for moment in given), pa.int64())
+        gone = list(compress(users, _were_erased(pa.array(users, pa.string()), moments).to_pylist()))
+        back = records.load(Customer, [Customer.USER + user for user in gone])
+        for user in gone:
+            refusals = {channel: False for channel, yes in (self.customers.pop(user).consent or {}).items() if not yes}
+            if refusals and Customer.USER + user in back:
+                self.customers[user] = CustomerIn.model_validate({"id": user, "consent": refusals})
+            else:
+                self.skip_line(self._customer_lines[user], erased.REASON)
+        self._customer_lines.clear()
+
+    def add_contacts(self, contacts: pa.Table) -> None:
+        if self.last_erasure is not None:
+            contacts = contacts.filter(pc.invert(_were_erased(contacts["id"], contacts["time"])))
+        self.contacts.add(contacts)
+
+    def add_logins(self, logins: pa.Table) -> None:
+        if self.last_erasure is not None:
+            logins = logins.filter(pc.invert(_were_erased(logins["user"], pa.nulls(logins.num_rows, pa.int64()))))
+        self.references.add_logins(logins)
 
     def finish(self) -> None:
         """Frees what only reading needs, since storing wants the memory for the database's cache."""
@@ -113,6 +148,8 @@ class Reading:
             return
         other = self.customers.get(customer.id)
         self.customers[customer.id] = _merged(other, customer) if other else customer
+        if self.last_erasure is not None:
+            self._customer_lines[customer.id] = line
         limits.check(len(self.customers), limits.RECORDS, "The number of customers")
 
     def add_events(self, lines: pa.Table) -> pa.Table:
@@ -120,6 +157,10 @@ class Reading:
         good, bad = events.check(lines)
         if bad:
             self.skip(lines["line"].take([row.row for row in bad]), [row.reason for row in bad])
+        if self.last_erasure is not None:
+            gone = erased.covers_events(good)
+            theirs, good = good["line"].filter(gone), good.filter(pc.invert(gone))
+            self.skip(theirs, pa.repeat(erased.REASON, len(theirs)))
         if good.num_rows:
             self.references.add(good)
             self.orders.add(pa.table({"order": good["order"].unique().drop_null()}))

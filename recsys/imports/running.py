@@ -10,7 +10,7 @@ import pyarrow as pa
 from django.db import transaction
 from django.db.models import Max
 
-from recsys.catalog import times
+from recsys.catalog import erased, times
 from recsys.catalog.models import Item
 from recsys.catalog.writing import writing
 from recsys.imports import attachments, journal, matching, parsing, storing
@@ -39,25 +39,16 @@ def _without_garbage_collection() -> Iterator[None]:
 @_without_garbage_collection()
 def run(record: Import, file: IO[bytes], progress: Progress, publishing: Callable[[], None] = lambda: None) -> None:
     """Saves the record only with its outcome. `publishing` is called inside that transaction."""
-    options, reading = Options(**record.options), Reading(current_tenant().time_zone, progress)
-    try:
-        parsing.read_file(file, options, reading)
-        _refuse_if_nothing_is_usable(reading)
-    except Refused as refusal:
-        if refusal.code != parsing.EMPTY or not (options.full or record.feed_id):
-            raise
-        if options.full and not options.force:
-            raise Refused(HELD, "The file has no rows, so it was held and nothing changed.", status=409) from None
-    reading.finish()
-    full = options.full and all(sheet["kind"] == "items" for sheet in reading.sheets)
-    if full:
-        for item in reading.items.values():
-            item.available = item.available  # Now it counts as given, so an item that is listed again comes back.
+    options = Options(**record.options)
+    reading = _read(record, options, file, progress)
     with transaction.atomic():
         record.save()
         with transaction.atomic():
             with writing(import_id=record.pk) as write:
-                outcome = storing.store(write, reading, _missing_items(record, reading, options) if full else ())
+                if reading.last_erasure != erased.latest():  # It may hold a customer who was erased meanwhile.
+                    file.seek(0)
+                    reading = _read(record, options, file, progress)
+                outcome = storing.store(write, reading, _missing_items(record, reading, options))
             record.receipt = _receipt(reading, outcome) | {"wrote": write.changed or write.items_changed}
             record.revision = write.revision
             transaction.set_rollback(options.dry_run)  # A dry run is the real thing, taken back.
@@ -70,6 +61,27 @@ def run(record: Import, file: IO[bytes], progress: Progress, publishing: Callabl
         record.question = record.error = None
         record.save()
         publishing()
+
+
+def _read(record: Import, options: Options, file: IO[bytes], progress: Progress) -> Reading:
+    reading = Reading(current_tenant().time_zone, progress)
+    try:
+        parsing.read_file(file, options, reading)
+        _refuse_if_nothing_is_usable(reading)
+    except Refused as refusal:
+        if refusal.code != parsing.EMPTY or not (options.full or record.feed_id):
+            raise
+        if options.full and not options.force:
+            raise Refused(HELD, "The file has no rows, so it was held and nothing changed.", status=409) from None
+    reading.finish()
+    if _is_full_catalogue(reading, options):
+        for item in reading.items.values():
+            item.available = item.available  # Now it counts as given, so an item that is listed again comes back.
+    return reading
+
+
+def _is_full_catalogue(reading: Reading, options: Options) -> bool:
+    return options.full and all(sheet["kind"] == "items" for sheet in reading.sheets)
 
 
 def _skipped(reading: Reading) -> pa.Table:
@@ -89,7 +101,9 @@ def _refuse_if_nothing_is_usable(reading: Reading) -> None:
 
 
 def _missing_items(record: Import, reading: Reading, options: Options) -> list[str]:
-    """The items on sale that this full catalogue lacks, and that no other feed lists."""
+    """The items on sale that a full catalogue lacks, and that no other feed lists."""
+    if not _is_full_catalogue(reading, options):
+        return []
     on_sale = set(Item.objects.filter(origin=Item.Origin.CATALOG, available=True).values_list("ref", flat=True))
     feeds = Feed.objects.exclude(pk=record.feed_id or 0).values("id")
     others = (

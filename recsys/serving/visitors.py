@@ -29,12 +29,14 @@ _EVENT_FIELDS: Final = ("customer_id", "type", "time", "id", "revision", "item_i
 # A row for each name of the customer who goes by $2, which has no time, and one for each of their events after $3.
 _CUSTOMER: Final = Lookup(
     "WITH person AS (SELECT coalesce(alias_of, id) AS id FROM catalog_customer WHERE tenant_id = $1 AND ref = $2),"
-    " names AS (SELECT id, ref, attributes FROM catalog_customer WHERE tenant_id = $1 AND id = (SELECT id FROM person)"
-    " UNION ALL SELECT id, ref, attributes FROM catalog_customer"
+    " names AS (SELECT id, ref, consent, attributes FROM catalog_customer"
+    " WHERE tenant_id = $1 AND id = (SELECT id FROM person)"
+    " UNION ALL SELECT id, ref, consent, attributes FROM catalog_customer"
     " WHERE tenant_id = $1 AND alias_of = (SELECT id FROM person))"
-    f" SELECT {', '.join(f'e.{name}' for name in _EVENT_FIELDS)}, NULL FROM names CROSS JOIN catalog_event e"
+    f" SELECT {', '.join(f'e.{name}' for name in _EVENT_FIELDS)}, NULL, NULL FROM names CROSS JOIN catalog_event e"
     " WHERE e.tenant_id = $1 AND e.customer_id = names.id AND e.revision > $3"
-    " UNION ALL SELECT id, ref, NULL, NULL, NULL, NULL, NULL, NULL, CAST(attributes AS text) FROM names"
+    " UNION ALL SELECT id, ref, NULL, NULL, NULL, NULL, NULL, NULL, CAST(consent AS text), CAST(attributes AS text)"
+    " FROM names"
 )
 
 
@@ -54,6 +56,9 @@ class _Tail(NamedTuple):
     revision: int
     events: Events = NO_EVENTS
     is_ahead: bool = False
+
+
+_OPTED_OUT: Final = _Tail([], 0)
 
 
 def find(live: Live, user: str | None, session: str | None, *, follow_session: bool = True) -> Visitor:
@@ -87,6 +92,8 @@ def _look_up(live: Live, ref: str) -> tuple[str | None, Mapping[str, Any], _Tail
             fresh.append(row)
         elif row[1].startswith(Customer.USER):
             user, attributes = row[1].removeprefix(Customer.USER), from_json(row[-1])
+            if Customer.has_opted_out(from_json(row[-2])):
+                return user, {}, _OPTED_OUT
             ids.insert(0, row[0])
         else:
             ids.append(row[0])
@@ -118,6 +125,7 @@ def everyone(live: Live, channel: str | None = None) -> Iterator[Visitor]:
         for user in page:
             if channel is None or user["consent"].get(channel, [False])[0]:
                 tail = _extended(live, _Tail([user["id"], *sessions.get(user["id"], ())], since), fresh[user["id"]])
+                tail = _OPTED_OUT if Customer.has_opted_out(user["consent"]) else tail
                 yield _visitor(live, user["ref"].removeprefix(Customer.USER), user["attributes"], [tail], user["email"])
 
 
@@ -145,6 +153,8 @@ def _extended(live: Live, tail: _Tail, fresh: Sequence[tuple[Any, ...]]) -> _Tai
 def _visitor(
     live: Live, user: str | None, attributes: Mapping[str, Any], tails: Sequence[_Tail], email: str | None = None
 ) -> Visitor:
+    if tails and tails[0] is _OPTED_OUT:
+        return Visitor(user, email=email)
     edition = live.edition
     rows = [edition.artifact.row_of(pk) for tail in tails for pk in tail.ids]
     parts = [edition.artifact.history(row) for row in rows if row >= 0] if rows and live.held_revision else []

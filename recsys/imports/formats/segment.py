@@ -45,7 +45,7 @@ class _Messages:
             yield from ((line, record) for record in self._unfold(line, message))
         yield from self._refunded_orders()
         logins = pa.Table.from_pylist(self._logins, pa.schema({"session": pa.string(), "user": pa.string()}))
-        self._columns.reading.references.add_logins(logins)
+        self._columns.reading.add_logins(logins)
 
     def _messages(self) -> Iterator[tuple[int, Record]]:
         for rows in parts_of(self._columns):

@@ -19,9 +19,9 @@ def store(platform: str, topic: str, body: bytes) -> str:
         payload = from_json(body)
     except ValueError as error:
         raise Refused("invalid_json", f"The body is not valid JSON: {error}.") from None
-    reading = Reading(current_tenant().time_zone)
-    subject = _READERS[platform](topic, payload, reading)
     with writing() as write:
+        reading = Reading(current_tenant().time_zone)  # Under the lock, so that it knows of every erasure.
+        subject = _READERS[platform](topic, payload, reading)
         Webhook.objects.filter(platform=platform).update(received=timezone.now())
         if subject is None:
             return "ignored"
