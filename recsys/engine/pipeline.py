@@ -48,6 +48,8 @@ class Pipeline:
             else:
                 inputs = [self.parts[source] for source in step.inputs]
                 self.parts[name] = combiner_type(step.kind)(step.config, inputs, arrays.get(name, {}))
+        owners = (*self.parts.values(), *(leaf.model for leaf in self.leaves))
+        self.reads_stock = any(getattr(owner, "reads_stock", False) for owner in owners)
 
     def recommend(self, query: Query, offered: Bools, count: int, *, repeats: bool, pad: bool) -> Ranking:
         """Scores never rise down the list: padding is scaled to stay below what it follows.

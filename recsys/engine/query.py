@@ -10,6 +10,7 @@ from recsys.engine import events
 from recsys.engine.compiled import Bools, Bytes, Doubles, Floats, Ints, serving_kernel
 from recsys.engine.events import NO_EVENTS, NO_ITEMS, STRENGTH, Events, Signal
 from recsys.engine.selection import top
+from recsys.engine.stock import Stock
 
 
 class Profile(NamedTuple):
@@ -25,12 +26,14 @@ class Query:
         anchors: Ints = NO_ITEMS,
         customer: int = -1,
         attributes: Mapping[str, Any] | None = None,
+        stock: Stock | None = None,
     ) -> None:
         self.now = float(now)
         self.history = history  # Settled, oldest first.
         self.anchors = anchors  # The viewed item, or the basket.
         self.customer = customer  # The row in the data that was fitted, or -1.
         self.attributes = attributes or {}
+        self.stock = stock  # None in a backtest, where past stock is unknown.
         self._profiles: dict[tuple[Any, ...], Profile] = {}
 
     @cached_property
@@ -58,14 +61,14 @@ class Query:
         known, anchors = self.history.item < n_items, self.anchors[self.anchors < n_items]
         if known.all() and len(anchors) == len(self.anchors):
             return self
-        return Query(self.now, self.history.at(known), anchors, self.customer, self.attributes)
+        return Query(self.now, self.history.at(known), anchors, self.customer, self.attributes, self.stock)
 
     def anchors_as_history(self) -> "Query":
         """For models that know only customers: the items on the page, as if just bought."""
         if not len(self.anchors):
             return self
         history = self.history.followed_by(Events.of(self.anchors, events.BOUGHT, self.now))
-        return Query(self.now, history, NO_ITEMS, self.customer, self.attributes)
+        return Query(self.now, history, NO_ITEMS, self.customer, self.attributes, self.stock)
 
     def permitted(self, offered: Bools, *, repeats: bool) -> Bools:
         """Of the offered items, those that this customer may be shown."""

@@ -75,5 +75,7 @@ COMMON: Final = {
         type="boolean", default=False, description="Serve top sellers when they clearly win the backtest."
     ),
 }
+# A template that has no fallback lacks these settings, and has these values.
+WITHOUT_FALLBACK: Final[dict[str, Any]] = {"pad": False, "prefer_top_sellers": False, "protocol": "time"}
 # These act at each request, so changing them needs no build.
 LIVE: Final = ("pad", "category")

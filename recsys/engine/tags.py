@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from recsys.engine.compiled import Ints, Longs
+from recsys.engine.stock import OF_TRADE
 from recsys.engine.values import as_list, is_number, key_of
 
 _WORD = re.compile(r"[^\W_]{2,}")
@@ -40,7 +41,7 @@ def _bands(name: str, number: float) -> list[str]:
 def tags_of(title: str, categories: Sequence[str], attributes: Mapping[str, Any], price: float) -> list[str]:
     tags = [*words(title), *(f"category={key_of(category)}" for category in categories)]
     for name, given in attributes.items():
-        for value in as_list(given):
+        for value in () if name in OF_TRADE else as_list(given):
             if isinstance(value, str) and len(value) > _PROSE:
                 tags += words(value)
                 continue

@@ -12,7 +12,7 @@ from recsys.engine import filters
 from recsys.engine.exams import Task
 from recsys.engine.model import Config, model_names
 from recsys.engine.plan import COMBINERS, TOP_SELLERS, Plan, Step
-from recsys.engine.settings import AUTO, COMMON, Setting
+from recsys.engine.settings import AUTO, COMMON, WITHOUT_FALLBACK, Setting
 
 Need = Literal["purchases", "views", "baskets", "repeat-purchases", "ratings", "item-details", "customer-attributes"]
 MAX_SIZE: Final = 100_000
@@ -45,6 +45,8 @@ class Template(Config):
     needs: tuple[Need, ...] = ()  # It is of little use without all of these.
     uses: tuple[Need, ...] = ()  # It does better with these.
     filter: str = ""  # The filter that a new recommender starts with.
+    stock: Literal["on-sale", "in-stock", "arriving"] = "on-sale"  # The items that it may offer.
+    fallback: bool = True  # False if an empty list is an answer, for which nothing else may stand in.
     defaults: dict[str, Any] = {}
     settings: dict[str, Setting] = Field({}, max_length=30)
     parts: dict[str, dict[str, Any]] = Field(min_length=1, max_length=40)
@@ -90,6 +92,7 @@ class Template(Config):
         common = {
             name: each.model_copy(update={"default": self.defaults.get(name, each.default)})
             for name, each in COMMON.items()
+            if self.fallback or name not in WITHOUT_FALLBACK
         }
         return self.settings | common
 
@@ -108,7 +111,7 @@ class Template(Config):
 
     def values(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
         """Every setting's value: the client's, else the default, else AUTO for one that builds tune."""
-        return {
+        return WITHOUT_FALLBACK | {
             name: chosen.get(name, AUTO if setting.tune and setting.default is None else setting.default)
             for name, setting in self.all_settings.items()
         }

@@ -12,9 +12,11 @@ from recsys.engine import filters
 from recsys.engine.arranging import Caps, Policy
 from recsys.engine.compiled import Bools, Floats, Ints
 from recsys.engine.filters import Filter, Name
+from recsys.engine.stock import Stock
 from recsys.recommenders import filter_names, rules, templates
 from recsys.recommenders.models import Version
 from recsys.serving.edition import Edition
+from recsys.serving.stock import Stockroom, today
 
 Values = Mapping[Name, Any]
 _KEPT_ROWS: Final = 2_000_000  # Over all of a recommender's kept offers.
@@ -45,7 +47,9 @@ class Clause:
 class Terms:
     def __init__(self, edition: Edition, version: Version, time_zone: str) -> None:
         self.edition, self.version = edition, version
-        self.settings = templates.declaration(version.template.source).values(version.settings)
+        self.template, self.time_zone = templates.declaration(version.template.source), time_zone
+        self.settings = self.template.values(version.settings)
+        self._stockroom: Stockroom | None = None
         category = self.settings["category"] and f"{json.dumps(self.settings['category'])} in categories"
         stored = {"category": category, "filter": version.filter}
         self._always = [Clause.of_filter(cause, text) for cause, text in stored.items() if text]
@@ -59,6 +63,32 @@ class Terms:
         ]
         self._asked: dict[tuple[str, frozenset[str] | None], Clause] = {}
         self._offers: dict[tuple[Any, ...], Offer] = {}
+
+    @property
+    def stockroom(self) -> Stockroom:
+        day = today(self.time_zone)
+        if self._stockroom is None or self._stockroom.day != day:
+            self._stockroom, self._offers = Stockroom(self.edition, day), {}
+        return self._stockroom
+
+    def stock(self, context: Mapping[str, Any], candidates: Bools | None) -> Stock | None:
+        """For the templates that read it, so that the others do not pay for it."""
+        if self.template.stock == "on-sale" and not self.edition.pipeline.reads_stock:
+            return None
+        return self.stockroom.as_stated(context, candidates)
+
+    @property
+    def is_waiting(self) -> bool:
+        """For its own build, in the place of which neither top sellers nor another template's may answer."""
+        return not self.template.fallback and self.edition.pipeline.plan.serve != self.template.serve
+
+    def on_offer(self) -> Bools:
+        """The shelf rows that the template may offer, before filters and rules."""
+        if self.is_waiting:
+            return np.zeros(len(self.edition.product), bool)
+        if self.template.stock == "arriving":
+            return self.stockroom.arriving(self.settings["horizon_days"])
+        return self.stockroom.in_stock if self.template.stock == "in-stock" else self.edition.shelf.offered
 
     def asked(self, text: str, public: frozenset[str] | None) -> Clause:
         """A request's filter, checked."""
@@ -82,12 +112,12 @@ class Terms:
     def offer(self, clauses: Sequence[tuple[Clause, Values]], only: Bools | None = None) -> Offer:
         """`only` narrows it to some shelf rows."""
         if only is not None:
-            return self._make(clauses, self.edition.shelf.offered & only)
+            return self._make(clauses, self.on_offer() & only)
         key = tuple([(clause, repr(values)) if values else clause for clause, values in clauses])
         if (found := self._offers.get(key)) is None:
             if len(self._offers) > min(200, _KEPT_ROWS // (self.edition.size + 1)):
                 self._offers = {}
-            found = self._offers[key] = self._make(clauses, self.edition.shelf.offered)
+            found = self._offers[key] = self._make(clauses, self.on_offer())
         return found
 
     def passing(self, clause: Clause, values: Values) -> Bools:

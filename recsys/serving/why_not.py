@@ -25,6 +25,9 @@ _SAID: Final = {
     "unknown": "No item or group has this id.",
     "unavailable": "It is marked as not available.",
     "withdrawn": "The shop's catalogue does not list it, so it is taken to be withdrawn.",
+    "not_built": "This recommender offers nothing until its first build is live.",
+    "not_arriving": "It is not on back order, and has no `arrives` date within the recommender's horizon.",
+    "not_in_stock": "It can be ordered, but is not in stock yet.",
     "not_a_candidate": "It is not among the request's candidates.",
     "on_the_page": "It is one of the request's items, or a variant of one.",
     "excluded": "The request excludes it.",
@@ -66,15 +69,23 @@ def _by_rule(clause: Clause, says: str) -> Verdict:
 
 def _not_offered(lister: Lister, rows: np.ndarray, clauses: Clauses) -> Verdict | None:
     shelf = lister.edition.shelf
-    if not (rows & shelf.offered).any():
+    terms = lister.live.terms
+    on_offer = terms.on_offer()
+    if not (rows & on_offer).any():
+        if terms.is_waiting:
+            return _plainly("not_built")
+        if terms.template.stock == "arriving":
+            return _plainly("not_arriving")
+        if (rows & shelf.offered).any():
+            return _plainly("not_in_stock")
         in_stock = all(shelf.records[row]["available"] for row in np.flatnonzero(rows).tolist())
         return _plainly("withdrawn" if in_stock else "unavailable")
-    rows = rows & shelf.offered
+    rows = rows & on_offer
     if lister.only is not None and not (rows := rows & lister.only).any():
         return _plainly("not_a_candidate")
     for clause, values in clauses:
         rule = clause.rule
-        if rule.kind in ("filter", "hide") and not (rows := rows & lister.live.terms.passing(clause, values)).any():
+        if rule.kind in ("filter", "hide") and not (rows := rows & terms.passing(clause, values)).any():
             return _by_rule(clause, f"{'hide' if rule.kind == 'hide' else 'show only'} {rule.where or 'these items'}")
     return None
 

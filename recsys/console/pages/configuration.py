@@ -14,7 +14,7 @@ from recsys.console.forms import number_of, page_of, posted, showing_refusals
 from recsys.console.pages.preview import Trial, recommender_page
 from recsys.console.pages.rules import described
 from recsys.engine.needs import NEEDS
-from recsys.engine.settings import AUTO, COMMON, Setting
+from recsys.engine.settings import AUTO, Setting
 from recsys.engine.template import Template
 from recsys.recommenders import builds, schedules, services, templates
 from recsys.recommenders.models import Recommender, Version
@@ -85,8 +85,8 @@ class Configuration(forms.Form):
         schedules = _SCHEDULES | {initial["schedule"]: _SCHEDULES.get(initial["schedule"], initial["schedule"])}
         self.fields["schedule"].choices = list(schedules.items())  # type: ignore[attr-defined]
         self.template, defaults = template, template.values({})
-        for name in (*template.settings, *COMMON):
-            self.fields[f"settings.{name}"] = _field(name, template.all_settings[name], defaults[name])
+        for name, setting in template.all_settings.items():
+            self.fields[f"settings.{name}"] = _field(name, setting, defaults[name])
 
     def everyday(self) -> list[forms.BoundField]:
         return [field for field in self if field.name in _EVERYDAY]

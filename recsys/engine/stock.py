@@ -1,0 +1,28 @@
+"""The products as they stand at a request. Prices and costs change between builds, so models do not keep them."""
+
+import math
+from collections.abc import Callable, Mapping
+from datetime import date
+from typing import Any, Final, NamedTuple
+
+from recsys.engine.compiled import Bools, Doubles
+
+# Attributes with a fixed meaning. They are about trade, not about what an item is like.
+COST, ARRIVES, BACKORDERED = "cost", "arrives", "backordered"
+OF_TRADE: Final = frozenset((COST, ARRIVES, BACKORDERED))
+
+
+def day_of(value: Any) -> float:
+    """Of text that starts with an ISO date, its ordinal."""
+    try:
+        return date.fromisoformat(value[:10]).toordinal() if isinstance(value, str) else math.nan
+    except ValueError:
+        return math.nan
+
+
+class Stock(NamedTuple):
+    """By product. It may run past the fitted ones."""
+
+    on_sale: Bools
+    numbers: Callable[[str], Doubles]  # Of `price` or an attribute, NaN where unknown. Of ARRIVES, days from today.
+    described: Callable[[int], Mapping[str, Any]]  # The price and attributes, with what the request says of them.
