@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import environ
+from django.core.exceptions import ImproperlyConfigured
 
 from reco import home
 
@@ -99,15 +100,6 @@ MFA_TOTP_ISSUER = "Reco"
 MFA_TOTP_TOLERANCE = 1
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 
-# Holds login throttling and rejected calls. Files are shared by all processes, and work while Redis is down.
-CACHES = {
-    "default": {
-        "BACKEND": "django.core.cache.backends.filebased.FileBasedCache",
-        "LOCATION": RECO_HOME / "cache",
-        "OPTIONS": {"MAX_ENTRIES": 20_000},
-    }
-}
-
 CONTENT_SECURITY_POLICY = {
     "EXCLUDE_URL_PREFIXES": ["/api/"],
     "DIRECTIVES": {
@@ -156,7 +148,26 @@ if _database["ENGINE"].endswith("sqlite3"):
     }
 DATABASES = {"default": _database | {"CONN_MAX_AGE": None}}
 
+S3: dict[str, str] = {}
+if _bucket := env.str("RECO_S3_BUCKET", ""):
+    S3["bucket_name"], _, S3["location"] = _bucket.strip("/").partition("/")
+    S3 |= {"access_key": env.str("RECO_S3_ACCESS_KEY", ""), "secret_key": env.str("RECO_S3_SECRET_KEY", "")}
+    S3["region_name"] = env.str("RECO_S3_REGION", "") or "us-east-1"
+    if _endpoint := env.str("RECO_S3_ENDPOINT", ""):
+        S3["endpoint_url"] = _endpoint
+    if not (S3["access_key"] and S3["secret_key"]):
+        raise ImproperlyConfigured("RECO_S3_BUCKET needs RECO_S3_ACCESS_KEY and RECO_S3_SECRET_KEY.")
+COPIES_BYTES = env.int("RECO_COPIES_MB", 10_240) * 2**20
+
 REDIS_URL = env.str("REDIS_URL", "")
+CACHES = {
+    "default": {
+        "BACKEND": "reco.cache.Cache",
+        "LOCATION": REDIS_URL or str(RECO_HOME / "cache"),
+        "KEY_PREFIX": f"reco:{_database['NAME']}" if REDIS_URL else "",
+        "OPTIONS": {"socket_connect_timeout": 0.5, "socket_timeout": 0.5} if REDIS_URL else {"MAX_ENTRIES": 20_000},
+    }
+}
 if REDIS_URL:
     CELERY_BROKER_URL = REDIS_URL
     CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {"socket_connect_timeout": 1, "max_retries": 0}

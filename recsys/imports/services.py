@@ -2,18 +2,13 @@
 
 import csv
 import io
-import json
-import os
-import shutil
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING
 
+from django.core.cache import cache
 from django.db import transaction
 from django.utils import timezone
 
@@ -23,6 +18,7 @@ from recsys.imports.questions import Unclear
 from recsys.imports.shapes import Options, Receipt
 from tenants import audit, jobs, storage
 from tenants.errors import NotFound, Refused
+from tenants.scope import current_tenant_id
 from tenants.spreadsheet import as_text
 
 if TYPE_CHECKING:
@@ -42,8 +38,12 @@ def get_import(import_id: int) -> Import:
     return record
 
 
-def _folder(import_id: int) -> Path:
-    return storage.folder("uploads", import_id)
+def _upload(import_id: int) -> str:
+    return f"uploads/{import_id}/file"
+
+
+def _progress_key(import_id: int) -> str:
+    return f"progress:{current_tenant_id()}:{import_id}"
 
 
 def _new(name: str, options: Options, actor: str, feed_id: int | None = None) -> Import:
@@ -53,9 +53,8 @@ def _new(name: str, options: Options, actor: str, feed_id: int | None = None) ->
 
 def receipt(record: Import) -> Receipt:
     fields = {name: getattr(record, name) for name in ("id", "name", "state", "created", "question", "error")}
-    if record.state == Import.State.QUEUED:
-        with suppress(OSError, ValueError):
-            fields |= {"progress": json.loads((_folder(record.pk) / "progress").read_text()), "state": "running"}
+    if record.state == Import.State.QUEUED and (progress := cache.get(_progress_key(record.pk))):
+        fields |= {"progress": progress, "state": "running"}
     return Receipt(**record.receipt, **fields)
 
 
@@ -71,26 +70,21 @@ def import_here(path: Path, options: Options, *, actor: str, progress: "Progress
 
 def submit(name: str, chunks: Iterable[bytes], options: Options, *, actor: str, feed_id: int | None = None) -> Import:
     """Stores an upload and queues it for a worker."""
-    storage.folder("uploads").mkdir(parents=True, exist_ok=True)
-    with NamedTemporaryFile(dir=storage.folder("uploads")) as draft:
+    with storage.draft() as draft:
         for chunk in chunks:
             draft.write(chunk)
             limits.check(draft.tell(), limits.FILE_BYTES, "The size of the file", "bytes")
-        draft.flush()
-        os.fsync(draft.fileno())
         with transaction.atomic():
             record = _new(name, options, actor, feed_id)
             record.save()
-            shutil.rmtree(_folder(record.pk), ignore_errors=True)
-            _folder(record.pk).mkdir()
-            (_folder(record.pk) / "file").hardlink_to(draft.name)
+            storage.save(_upload(record.pk), draft)
             audit.record("import.uploaded", actor=actor, id=record.pk, name=record.name)
             _queue(record)
     return record
 
 
 def _queue(record: Import) -> None:
-    small = (_folder(record.pk) / "file").stat().st_size <= _SMALL_BYTES
+    small = storage.size(_upload(record.pk)) <= _SMALL_BYTES
     jobs.enqueue(SMALL_JOB if small else LARGE_JOB, record.pk)
 
 
@@ -113,16 +107,14 @@ def answer(record: Import, options: Options, *, actor: str) -> Import:
 def run_queued(import_id: int, lease: jobs.Lease) -> None:
     from recsys.imports import running
 
-    record, folder = get_import(import_id), _folder(import_id)
-    reported = 0.0
+    record, reported = get_import(import_id), 0.0
 
     def progress(step: str, rows: int, total: int | None) -> None:
-        # In a file, since the import's own transaction hides what it writes to the database.
+        # In the cache, since the import's own transaction hides what it writes to the database.
         nonlocal reported
         if time.monotonic() - reported > 0.2 or step == "storing":
             reported = time.monotonic()
-            (folder / "draft").write_text(json.dumps({"step": step, "rows": rows, "total": total}))
-            (folder / "draft").replace(folder / "progress")
+            cache.set(_progress_key(import_id), {"step": step, "rows": rows, "total": total}, 3600)
 
     def publishing() -> None:
         lease.finish()
@@ -130,7 +122,7 @@ def run_queued(import_id: int, lease: jobs.Lease) -> None:
 
     try:
         progress("reading", 0, None)
-        with (folder / "file").open("rb", buffering=0) as file:
+        with storage.open(_upload(import_id)) as file:
             running.run(record, file, progress, publishing)
     except Refused as refusal:
         if not isinstance(refusal, Unclear) and refusal.code != running.HELD:
@@ -146,13 +138,13 @@ def _wait(import_id: int, refusal: Refused) -> None:
         rows.update(state=Import.State.ASKING, question=refusal.question.model_dump(), error=None)
     else:
         rows.update(state=Import.State.HELD, error=refusal.message)
-    (_folder(import_id) / "progress").unlink(missing_ok=True)
+    cache.delete(_progress_key(import_id))
     jobs.enqueue(EXPIRY_JOB, import_id, due=timezone.now() + timedelta(days=WAITING_DAYS))
 
 
 def _discard_upload(import_id: int) -> None:
     """Exports hold addresses, so the file goes as soon as it has served."""
-    transaction.on_commit(partial(shutil.rmtree, _folder(import_id), ignore_errors=True))
+    storage.delete_on_commit(f"uploads/{import_id}")
 
 
 def fail(import_id: int, cause: str, will_retry: bool = False) -> None:

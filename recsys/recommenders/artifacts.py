@@ -1,14 +1,11 @@
-"""A build's result on disk: a manifest, and every array in one memory-mapped .npy file. Nothing is pickled."""
+"""A build's result in storage: a manifest, and every array in one memory-mapped .npy file. Nothing is pickled."""
 
 import json
 import math
-import os
-import shutil
 import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Final
 
 import numpy as np
@@ -28,6 +25,10 @@ _ALIGNMENT: Final = 64
 
 class Unreadable(Exception):
     pass
+
+
+class Unreachable(Unreadable):
+    """The storage is away, or this host's disk is full. The artifact may be sound, so try again and build nothing."""
 
 
 @dataclass(frozen=True)
@@ -76,21 +77,19 @@ class Artifact:
         return self._events.at(slice(offsets[row], offsets[row + 1])) if row >= 0 else NO_EVENTS
 
 
-def _folder(recommender_id: int) -> Path:
-    return storage.folder("artifacts", recommender_id)
+def _folder(recommender_id: int, name: str = "") -> str:
+    return f"artifacts/{recommender_id}/{name}"
 
 
 def save(artifact: Artifact, recommender_id: int, name: str) -> None:
-    """When this returns the files are on the disk itself, so a database row may point at them."""
-    folder = _folder(recommender_id) / name
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
+    """When this returns the files are durable, so a database row may point at them."""
+    folder = _folder(recommender_id, name)
     layout, size = {}, 0
     for key, array in artifact.arrays.items():
         layout[key] = [array.dtype.str, array.shape, size]
         size += array.nbytes + -array.nbytes % _ALIGNMENT
     checksum = 0
-    with (folder / "arrays.npy").open("wb") as file:
+    with storage.writing(f"{folder}/arrays.npy") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": (size,)})
         for array in artifact.arrays.values():
             for piece in (
@@ -100,27 +99,36 @@ def save(artifact: Artifact, recommender_id: int, name: str) -> None:
                 file.write(piece)
                 checksum = zlib.crc32(piece, checksum)
     manifest = {"format": FORMAT, **artifact.manifest, "crc32": checksum, "arrays": layout}
-    (folder / "manifest.json").write_text(json.dumps(manifest))
-    for path in (*folder.iterdir(), folder, folder.parent):
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    with storage.writing(f"{folder}/manifest.json") as file:
+        file.write(json.dumps(manifest | {"manifest_crc32": _checksum(manifest)}).encode())
+
+
+def _checksum(manifest: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(manifest).encode())
 
 
 def load(recommender_id: int, name: str) -> Artifact:
-    folder = _folder(recommender_id) / name
     try:
-        manifest = json.loads((folder / "manifest.json").read_bytes())
+        return _open(_folder(recommender_id, name), afresh=False)
+    except Unreachable:
+        raise
+    except Unreadable:  # Perhaps only this host's copy is damaged.
+        return _open(_folder(recommender_id, name), afresh=True)
+
+
+def _open(folder: str, *, afresh: bool) -> Artifact:
+    try:
+        manifest = dict(json.loads(storage.local(f"{folder}/manifest.json", afresh=afresh).read_bytes()))
         # Copy-on-write, not read-only: numba would compile every kernel again for read-only arrays.
-        blob = np.asarray(np.load(folder / "arrays.npy", mmap_mode="c", allow_pickle=False))
-    except (OSError, ValueError, EOFError) as error:
-        raise Unreadable(str(error)) from error
+        path = storage.local(f"{folder}/arrays.npy", afresh=afresh)
+        blob = np.asarray(np.load(path, mmap_mode="c", allow_pickle=False))
+    except Exception as error:  # numpy fails in many ways on a damaged header.
+        passing = isinstance(error, OSError) and not isinstance(error, FileNotFoundError | NotADirectoryError)
+        raise (Unreachable if passing else Unreadable)(str(error)) from error
     if manifest.get("format") != FORMAT:
         raise Unreadable(f"its format is {manifest.get('format')}, and this release reads {FORMAT}")
     # Compiled code trusts the indexes in these arrays, so damage must be caught here.
-    if zlib.crc32(blob.data) != manifest["crc32"]:
+    if manifest.pop("manifest_crc32", None) != _checksum(manifest) or zlib.crc32(blob.data) != manifest["crc32"]:
         raise Unreadable("its checksum is wrong")
     arrays = {
         key: np.frombuffer(blob, dtype, math.prod(shape), offset).reshape(shape)
@@ -130,10 +138,10 @@ def load(recommender_id: int, name: str) -> Artifact:
 
 
 def names(recommender_id: int) -> list[str]:
-    return [path.name for path in _folder(recommender_id).glob("*")]
+    return sorted({name.split("/")[2] for name in storage.names(_folder(recommender_id))})
 
 
 def delete(recommender_id: int, unwanted: Collection[str]) -> None:
     """A process that has an artifact open keeps reading it."""
     for name in unwanted:
-        shutil.rmtree(_folder(recommender_id) / name, ignore_errors=True)
+        storage.delete(_folder(recommender_id, name))

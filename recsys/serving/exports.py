@@ -1,9 +1,7 @@
 """Exports as jobs: asked for by API, written by a worker, and kept for a week."""
 
-import os
-import shutil
+import io
 from datetime import timedelta
-from pathlib import Path
 from typing import Final
 
 from django.db import transaction
@@ -37,24 +35,23 @@ def get(export_id: int) -> Export:
     return export
 
 
-def path_of(export: Export) -> Path:
-    return storage.folder("exports", export.pk, f"lists.{export.request['format']}")
+def name_of(export: Export) -> str:
+    return f"exports/{export.pk}/lists.{export.request['format']}"
 
 
 def run(export_id: int, lease: jobs.Lease) -> None:
     from recsys.serving import lists
 
     export, row = get(export_id), Export.objects.filter(pk=export_id)
-    draft = path_of(export).with_suffix(f".{lease.job.attempts}")
-    draft.parent.mkdir(parents=True, exist_ok=True)
-    with draft.open("w", encoding="utf-8", newline="") as file:
-        for done in lists.write(export.recommender, ExportRequest(**export.request), file):
+    with storage.writing(name_of(export)) as file:
+        text = io.TextIOWrapper(file, encoding="utf-8", newline="")
+        for done in lists.write(export.recommender, ExportRequest(**export.request), text):
             row.update(customers=done)
-        file.flush()
-        os.fsync(file.fileno())
+        text.detach()
+    if not row.exists():  # It was deleted meanwhile.
+        delete(export_id)
     with transaction.atomic():
         lease.finish()
-        draft.replace(path_of(export))
         row.update(state=Export.State.DONE)
 
 
@@ -64,5 +61,5 @@ def record_failure(export_id: int, cause: str, will_retry: bool) -> None:
 
 
 def delete(export_id: int) -> None:
-    shutil.rmtree(storage.folder("exports", export_id), ignore_errors=True)
+    storage.delete(f"exports/{export_id}")
     Export.objects.filter(pk=export_id).delete()

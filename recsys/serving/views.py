@@ -11,7 +11,7 @@ from recsys.catalog.views import BatchReceipt, receipt
 from recsys.serving import browsers, exports, scorecards, shapes, why_not
 from recsys.serving.models import Export, Impression
 from recsys.serving.shapes import ExportInfo, Scorecard, ScorecardRequest, Verdict, WhyNotRequest
-from tenants import rates
+from tenants import rates, storage
 from tenants.api import TenantAPIView, reply
 from tenants.errors import Refused
 from tenants.models import Key
@@ -128,8 +128,8 @@ class ExportFileView(TenantAPIView):
         export = exports.get(export_id)
         if export.state != Export.State.DONE:
             raise Refused("not_ready", f"This export is {export.state}. {export.message}".strip(), status=409)
-        media = f"{_MEDIA_TYPES[export.request['format']]}; charset=utf-8"
-        response = FileResponse(exports.path_of(export).open("rb"), as_attachment=True, content_type=media)
+        name, media = exports.name_of(export), f"{_MEDIA_TYPES[export.request['format']]}; charset=utf-8"
+        response = FileResponse(storage.open(name), as_attachment=True, filename=name, content_type=media)
         response.block_size = 2**18
         return response
 

@@ -16,7 +16,7 @@ from tests.shops import reco
 
 def stored_files(shop):
     with shop.scope():
-        return [path for path in storage.folder("uploads").rglob("*") if path.is_file()]
+        return storage.names("uploads")
 
 
 def test_an_upload_is_imported_by_a_worker_and_then_deleted(shop, django_capture_on_commit_callbacks):

@@ -26,7 +26,7 @@ def let_the_schedule_come_round(shop):
 
 def artifact_files(shop):
     with shop.scope():
-        return sorted(storage.folder("artifacts").glob("*/*/*"))
+        return [storage.local(name) for name in storage.names("artifacts")]
 
 
 def hours_to_next_refresh(shop):
