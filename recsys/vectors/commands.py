@@ -1,0 +1,5 @@
+from tenants.terminal import Commands
+
+
+def register(commands: Commands) -> None:
+    pass
