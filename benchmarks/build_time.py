@@ -19,7 +19,7 @@ from protocol import write_split
 
 
 def write_large_shop(folder: Path, items: int, events: int) -> None:
-    """Customers lean towards one of 500 categories, and sales follow a long tail."""
+    """One customer for every ten events. Each leans towards one of 500 categories, and sales follow a long tail."""
     random = np.random.default_rng(0)
     words = np.char.add("word", (20_000 * random.random((items, 5)) ** 2).astype(int).astype(str))
     catalogue = {
@@ -33,6 +33,7 @@ def write_large_shop(folder: Path, items: int, events: int) -> None:
     }
     pd.DataFrame(catalogue).to_csv(folder / "items.csv", index=False)
     user = (events // 10 * random.random(events) ** 2).astype(int)
+    user[: events // 10] = np.arange(events // 10)
     category = np.where(random.random(events) < 0.6, user % 500, random.integers(0, 500, events))
     item = (items // 500 * random.random(events) ** 3).astype(int) * 500 + category
     time = pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(0, 365 * 86400, events), "s")

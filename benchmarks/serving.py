@@ -2,20 +2,17 @@
 
     DATABASE_URL=postgres://... python benchmarks/serving.py WORK DATASET... [--only STEP...]
 
-DATABASE_URL names an empty database. The first run fills it and the folder WORK, and later runs use both again.
+The first run fills the folder WORK and a database of its own on that server, and later runs use both again.
 A data set is a folder with events.parquet and items.parquet. It needs Linux and wrk.
 """
 
 import argparse
 import json
 import os
-import signal
-import socket
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -23,15 +20,11 @@ from urllib.parse import urlencode
 
 import numpy as np
 import pandas as pd
-from serving_load import Load
+from harness import RECO, listening, reco, running, scratch
+from serving_load import Load, tail
 
-BIN = Path(sys.executable).parent
 TEMPLATES = ("for-you", "similar-items")
 Shop = dict[str, Any]
-
-
-def reco(*words: object) -> str:
-    return subprocess.run([BIN / "reco", *map(str, words)], check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 def prepare(work: Path, folder: Path) -> Shop:
@@ -42,7 +35,7 @@ def prepare(work: Path, folder: Path) -> Shop:
 
         events, items = (pd.read_parquet(folder / f"{kind}.parquet") for kind in ("events", "items"))
         prices = events.groupby("item").price.median().round(2)
-        key = json.loads(reco("tenant", "create", name, "--json"))["secret_key"]
+        key = json.loads(reco("tenant", "create", name, "--json").output)["secret_key"]
         for kind, rows in ("items", items.assign(price=items["item"].map(prices))), ("events", events):
             rows.to_csv(work / "rows.csv", index=False)
             reco("import", name, work / "rows.csv", "--kind", kind)
@@ -73,29 +66,13 @@ def loads(shop: Shop, port: int, *, baseline: bool = False) -> dict[str, Load]:
 
 
 @contextmanager
-def running(*command: object) -> Iterator[None]:
-    with subprocess.Popen(list(map(str, command)), process_group=0, cwd=Path(__file__).parent) as process:
-        try:
-            yield
-        finally:
-            os.killpg(process.pid, signal.SIGTERM)
-
-
-@contextmanager
 def server(*, baseline: bool = False) -> Iterator[int]:
     """On the first core. Yields its port."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    gunicorn = [BIN / "gunicorn", "-b", f"127.0.0.1:{port}", "--log-level", "error", "serving_baseline:application"]
-    command = [*gunicorn, "--threads", 4] if baseline else [BIN / "reco", "web", "--port", port]
-    with running("env", "OPENBLAS_NUM_THREADS=1", "taskset", "-c", min(os.sched_getaffinity(0)), *command):
-        for _ in range(3000):
-            with suppress(OSError), socket.create_connection(("127.0.0.1", port)) as connection:
-                connection.sendall(b"GET /healthz HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n")
-                if connection.recv(100):
-                    break
-            time.sleep(0.1)
-        yield port
+    gunicorn = [sys.executable, "-m", "gunicorn", "-b", "127.0.0.1:{port}", "--log-level", "error", "--threads", 4]
+    gunicorn += ["--pythonpath", Path(__file__).parent, "serving_baseline:application"]
+    command = gunicorn if baseline else [*RECO, "web", "--port", "{port}"]
+    with listening("env", "OPENBLAS_NUM_THREADS=1", "taskset", "-c", min(os.sched_getaffinity(0)), *command) as started:
+        yield started.port
 
 
 def peak(shops: list[Shop], port: int, seconds: int) -> None:
@@ -111,18 +88,14 @@ def peak(shops: list[Shop], port: int, seconds: int) -> None:
                 print(f"{shop['name']} {case}: {fast:,.0f}/s, baseline {slow:,.0f}/s, {fast / slow:.1f}x", flush=True)
 
 
-def _tail(waits: list[float]) -> str:
-    return f"p99 {1000 * np.quantile(waits, 0.99):.1f} ms, worst {1000 * max(waits):.0f} ms"
-
-
 def latency(shops: list[Shop], port: int, seconds: int) -> None:
     """Of the first data set, while the last is built."""
     cases = {case: load for case, load in loads(shops[0], port).items() if case in TEMPLATES}
     rates = {case: median(load.peak(seconds) for _ in range(3)) / 2 for case, load in cases.items()}
     for case, load in cases.items():
-        print(f"{case} at {rates[case]:,.0f}/s: {_tail(load.waits(rates[case], 4 * seconds))}", flush=True)
+        print(f"{case} at {rates[case]:,.0f}/s: {tail(load.waits(rates[case], 4 * seconds))}", flush=True)
     other, builds = loads(shops[-1], port)["for-you"], "/api/v1/recommenders/for-you/builds"
-    with running(BIN / "reco", "worker", "long"):
+    with running(*RECO, "worker", "long"):
         build = f"{builds}/{other.fetch(builds, {'force': True})['id']}"
         while other.fetch(build)["state"] == "queued":
             time.sleep(0.2)
@@ -131,11 +104,11 @@ def latency(shops: list[Shop], port: int, seconds: int) -> None:
             for case, load in cases.items():
                 during[case] += load.waits(rates[case], seconds)
     for case, waits in during.items():
-        print(f"{case} while {shops[-1]['name']} builds: {_tail(waits)}", flush=True)
+        print(f"{case} while {shops[-1]['name']} builds: {tail(waits)}", flush=True)
 
 
 def export(shops: list[Shop], port: int, seconds: int) -> None:
-    with running(BIN / "reco", "worker", "long"):
+    with running(*RECO, "worker", "long"):
         for shop in shops:
             load, rates = loads(shop, port)["for-you"], []
             for _ in range(4):  # The first waits for the worker to start.
@@ -180,9 +153,9 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="*", choices=steps, default=list(steps))
     parser.add_argument("--seconds", type=int, default=2, help="of each round")
     arguments = parser.parse_args()
-    arguments.work.mkdir(exist_ok=True)
-    os.environ |= dict.fromkeys(("RECO_HOME", "BASELINE_HOME"), str(arguments.work.resolve()))
-    prepared = [prepare(arguments.work, folder) for folder in arguments.folders]
-    with server() as own_port:
-        for step in arguments.only:
-            steps[step](prepared, own_port, arguments.seconds)
+    with scratch(arguments.work) as work:
+        os.environ["BASELINE_HOME"] = str(work)
+        prepared = [prepare(work, folder) for folder in arguments.folders]
+        with server() as own_port:
+            for step in arguments.only:
+                steps[step](prepared, own_port, arguments.seconds)

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import time
 import urllib.request
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,11 +28,17 @@ end
 """
 
 
+def tail(waits: list[float]) -> str:
+    median, p99, worst = 1000 * np.quantile(waits, [0.5, 0.99, 1])
+    return f"median {median:.1f} ms, p99 {p99:.1f} ms, worst {worst:.0f} ms"
+
+
 @dataclass(frozen=True)
 class Load:
     port: int
     key: str
     paths: list[str]
+    keys: Sequence[str] = ()  # For `waits`: each path's own, where they are of several tenants.
 
     def fetch(self, path: str, body: Any = None) -> Any:
         data = None if body is None else json.dumps(body).encode()
@@ -62,14 +69,14 @@ class Load:
 
     async def _paced(self, due: list[float]) -> list[float]:
         start, waits = time.perf_counter() + 0.1, []
-        plan = ((moment, random.choice(self.paths)) for moment in due)
-        headers = f" HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {self.key}\r\n\r\n"
+        plan = ((moment, random.randrange(len(self.paths))) for moment in due)
 
         async def one_connection() -> None:
             reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
-            for moment, path in plan:
+            for moment, at in plan:
                 await asyncio.sleep(start + moment - time.perf_counter())
-                writer.write(f"GET {path}{headers}".encode())
+                headers = f"Host: 127.0.0.1\r\nAuthorization: Bearer {self.keys[at] if self.keys else self.key}"
+                writer.write(f"GET {self.paths[at]} HTTP/1.1\r\n{headers}\r\n\r\n".encode())
                 head = await reader.readuntil(b"\r\n\r\n")
                 if not head.startswith(b"HTTP/1.1 200"):
                     raise RuntimeError(head)
