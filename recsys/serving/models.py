@@ -1,6 +1,8 @@
 from django.db import models
 from django.utils import timezone
 
+from recsys.recommenders.models import Recommender
+from tenants.models import new_salt
 from tenants.scope import TenantModel
 
 
@@ -20,6 +22,9 @@ class Impression(TenantModel):
     session = models.TextField(null=True)
     first_rank = models.IntegerField()
     items = models.JSONField()  # Their ids, in order.
+    arm = models.TextField(null=True)  # Of the experiment that chose the list.
+    explored = models.JSONField(null=True)  # The items that exploration put in.
+    batch = models.BigIntegerField(null=True)  # See `Batch`.
 
     class Meta(TenantModel.Meta):
         constraints = [models.UniqueConstraint(fields=["tenant", "ref"], name="impression_once")]
@@ -29,6 +34,82 @@ class Impression(TenantModel):
             )
             for name in ("user", "session")
         ]
+
+
+class Batch(TenantModel):
+    """Impressions that were stored together and are not yet in the roll-ups.
+
+    Processes commit in any order, so no id or time could mark how far the roll-ups have got.
+    """
+
+    first = models.TextField()  # The lowest and highest of their ids.
+    last = models.TextField()
+    size = models.IntegerField()
+
+    class Meta(TenantModel.Meta):
+        indexes = [models.Index(fields=["tenant", "id"], name="batch_by_tenant")]
+
+
+class Steering(TenantModel):
+    """One row a tenant, counting the changes to its experiments and overrides so that web processes notice them."""
+
+    revision = models.BigIntegerField(default=0)
+
+    class Meta(TenantModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["tenant"], name="one_steering")]
+
+
+class Experiment(TenantModel):
+    """A split of one recommender's traffic or, without a recommender, the standing holdout from all of them."""
+
+    class State(models.TextChoices):
+        WAITING = "waiting"  # For an arm's build.
+        RUNNING = "running"
+        ENDED = "ended"
+
+    recommender = models.ForeignKey(Recommender, models.CASCADE, null=True, related_name="+")
+    version = models.IntegerField(null=True)  # The recommender's, at the start.
+    arms = models.JSONField()  # See `arms.Arm`. The first is the control.
+    goal = models.CharField(max_length=20)
+    sought = models.FloatField()  # The smallest lift worth finding, as a share.
+    adaptive = models.BooleanField(default=False)  # Its arms' shares follow their results.
+    salt = models.CharField(max_length=64, default=new_salt)
+    state = models.CharField(max_length=10, choices=State, default=State.WAITING)
+    promoted = models.TextField(null=True)  # The arm's name.
+    started = models.DateTimeField(null=True)
+    ended = models.DateTimeField(null=True)
+
+    class Meta(TenantModel.Meta):
+        indexes = [models.Index(fields=["tenant", "state"], name="experiment_by_state")]
+
+
+class Exposure(TenantModel):
+    """The first time that an experiment met one name of a customer, and the arm that it gave them."""
+
+    tenant = models.ForeignKey("tenants.Tenant", models.PROTECT, related_name="+", db_index=False, db_constraint=False)
+    key = models.BigIntegerField()  # A hash of the experiment and the name.
+    experiment_id = models.BigIntegerField()
+    name = models.TextField()  # As `Customer.ref`: it holds the `user` or the `session` below.
+    arm = models.IntegerField()
+    time = models.BigIntegerField()
+    user = models.TextField(null=True)  # Whoever they were known to be at the time.
+    session = models.TextField(null=True)
+
+    class Meta(TenantModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["tenant", "key"], name="exposure_once")]
+        indexes = [models.Index(fields=["tenant", "name"], name="exposure_by_name")]
+
+
+class Override(TenantModel):
+    """What a recommender serves beside, or in place of, its own list."""
+
+    recommender = models.ForeignKey(Recommender, models.CASCADE, related_name="+")
+    instead = models.CharField(max_length=20, blank=True)  # The kind of a promoted arm that is no recommender.
+    slots = models.IntegerField(default=0)  # For new items.
+    tried = models.JSONField(default=dict)  # {item: [times shown in a slot, clicks]}
+
+    class Meta(TenantModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["tenant", "recommender"], name="override_once")]
 
 
 class Export(TenantModel):
