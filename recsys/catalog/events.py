@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic_core import to_json
 
 from recsys.catalog import erased, times
 from recsys.catalog.identity import Identifier
@@ -14,12 +15,14 @@ from recsys.catalog.records import Counts
 from recsys.catalog.references import References
 from recsys.catalog.shapes import MAX_ID, MAX_NUMBER, BadRow, EventIn, check_rows
 from recsys.catalog.writing import Write, writing
+from recsys.engine.offers import OFFERED
 from tenants import bulk
 
 _TEXTS = ("id", "user", "session", "item", "type", "order", "scorecard")
 # `time` is in microseconds. `title` is what a line calls its item, for items that no catalogue describes.
+# `attributes` is JSON, which the caller has checked.
 SCHEMA = pa.schema(
-    dict.fromkeys((*_TEXTS, "title"), pa.string())
+    dict.fromkeys((*_TEXTS, "title", "attributes"), pa.string())
     | dict.fromkeys(("quantity", "price", "rating"), pa.float64())
     | {"time": pa.int64()}
 )
@@ -54,6 +57,9 @@ def check(events: pa.Table) -> tuple[pa.Table, list[BadRow]]:
     refuse(pc.less_equal(columns["quantity"], 0), "quantity", "must be above 0; a refund is an event of type return")
     refuse(pc.less(columns["price"], 0), "price", "must not be negative")
     refuse(pc.and_(pc.equal(columns["type"], "rating"), pc.is_null(columns["rating"])), "rating", "is missing")
+    offered = pc.equal(columns["type"], OFFERED)
+    refuse(pc.and_(offered, pc.is_null(columns["order"])), "order", "is missing; it ties an offer to its purchase")
+    refuse(pc.and_not(pc.is_valid(columns["attributes"]), offered), "attributes", "are for events of type offered")
     refuse(pc.greater(columns["time"], times.now() + _CLOCK_SLACK), "time", "is in the future")
     good = pa.table(columns)
     if bad:
@@ -81,7 +87,7 @@ def store(write: Write, events: pa.Table, keys: np.ndarray, references: Referenc
         "item_id": references.item_ids(events),
         "customer_id": references.customer_ids(events),
         **{name: events[name] for name in ("type", "time", "order", "quantity", "price", "rating")},
-        **{name: events[name] for name in ("session", "scorecard")},
+        **{name: events[name] for name in ("session", "scorecard", "attributes")},
         "revision": pa.repeat(write.revision, events.num_rows),
         "import_id": pa.repeat(write.import_id, events.num_rows),
         "from_browser": pa.repeat(write.from_browser or None, events.num_rows),
@@ -97,6 +103,7 @@ def record(rows: Sequence[Any], time_zone: str, *, from_browser: bool = False) -
     """Stores a batch in the API's form."""
     parsed, bad = check_rows(EventIn, rows)
     columns = {name: [getattr(event, name, None) for event in parsed.values()] for name in SCHEMA.names}
+    columns["attributes"] = [to_json(given) if given else None for given in columns["attributes"]]
     now = times.now()
     # With no id, order or time, nothing tells a retry from a real repeat, so the arrival time makes it new.
     columns["time"] = [

@@ -1,11 +1,12 @@
 """The catalog as the API would take it back."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 
 from recsys.catalog import records, times
 from recsys.catalog.models import Customer, Event, Item
@@ -17,7 +18,7 @@ _PAGE = 100_000
 _ID = pa.field("id", pa.int64())
 _REFS = pa.schema([_ID, ("ref", pa.string())])
 _EVENTS = pa.schema(
-    dict.fromkeys(("ref", "type", "order", "session", "scorecard"), pa.string())
+    dict.fromkeys(("ref", "type", "order", "session", "scorecard", "given"), pa.string())
     | dict.fromkeys(("customer_id", "item_id", "time"), pa.int64())
     | dict.fromkeys(("quantity", "price", "rating"), pa.float64())
 )
@@ -72,7 +73,7 @@ def _refs(rows: QuerySet[Any], page: list[Record], column: str) -> dict[int, str
 
 
 def events() -> Iterator[Record]:
-    for page in _pages(Event.objects.all(), _EVENTS):
+    for page in _pages(Event.objects.annotate(given=F("attributes")), _EVENTS):
         item_refs = _refs(Item.objects.all(), page, "item_id")
         customer_refs = _refs(Customer.objects.all(), page, "customer_id")
         for row in page:
@@ -88,6 +89,7 @@ def events() -> Iterator[Record]:
                     "order": row["order"],
                     "quantity": int(quantity) if quantity is not None and quantity.is_integer() else quantity,
                     **{name: row[name] for name in ("price", "rating", "session", "scorecard")},
+                    "attributes": row["given"] and json.loads(row["given"]),
                 }
             )
 

@@ -90,6 +90,7 @@ class Event(TenantModel):
     rating = models.FloatField(null=True)
     session = models.TextField(null=True)
     scorecard = models.TextField(null=True)
+    attributes = models.JSONField(null=True)  # Of an alternative that was offered.
 
     class Meta(TenantModel.Meta):
         constraints = [models.UniqueConstraint(fields=["tenant", "key"], name="event_once")]

@@ -105,7 +105,9 @@ class EventIn(Input):
     id: Reference | None = Field(None, description="An event whose id is already stored is not stored again.")
     user: Reference | None = None
     item: Reference
-    type: str = Field(description="purchase, view, cart, rating, return, click, dismiss, or a type of your own.")
+    type: str = Field(
+        description="purchase, view, cart, rating, return, click, dismiss, offered, or your own type."
+    )
     time: Time | None = Field(None, description="Without an offset it is in the tenant's time zone. Now if omitted.")
     order: Reference | None = None
     quantity: float | None = None
@@ -113,6 +115,7 @@ class EventIn(Input):
     rating: float | None = None
     session: Reference | None = Field(None, description="An anonymous visitor. With `user`, joins their histories.")
     scorecard: str | None = Field(None, description="The id of the scorecard that showed the item.")
+    attributes: Attributes | None = Field(None, description="Of an `offered` event: a promotion, a rate, a delay.")
 
 
 @dataclass(frozen=True, order=True)

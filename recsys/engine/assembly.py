@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from recsys.engine.clock import Clock
 from recsys.engine.dataset import Attributes, Dataset, Products
 from recsys.engine.events import Events, Meaning
+from recsys.engine.offers import OFFERED
+from recsys.engine.offers.shown import NOT_SHOWN, Shown
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,12 @@ class EventColumns:
     quantity: np.ndarray  # NaN for none, like `rating`.
     rating: np.ndarray
     price: np.ndarray | None = None
+    description: np.ndarray | None = None  # Of offered events: indexes into `descriptions`.
+    descriptions: Sequence[Attributes] = ({},)
+
+    def at(self, where: np.ndarray) -> "EventColumns":
+        arrays: dict[str, Any] = {name: own[where] for name, own in vars(self).items() if isinstance(own, np.ndarray)}
+        return replace(self, **arrays)
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,10 @@ def assemble(
     goal: str | None = None,
 ) -> tuple[Dataset, Reading]:
     """`now` and the products' `created` are in days since 1970."""
+    offered = None
+    if OFFERED in columns.type_names:
+        is_offer = columns.type == columns.type_names.index(OFFERED)
+        offered, columns = columns.at(is_offer), columns.at(~is_offer)
     counts = np.bincount(columns.type, minlength=len(columns.type_names)).tolist()
     meaning = Meaning.infer(dict(zip(columns.type_names, counts, strict=True)), columns.rating, goal)
     reading = Reading(meaning, Clock.fit(columns.time, now))
@@ -78,5 +91,14 @@ def assemble(
         customer_attributes=customer_attributes or {},
         customer_index=customer_index or {},
         top_rating=meaning.top_rating,
+        shown=_shown(offered, reading.clock) if offered else NOT_SHOWN,
     )
     return data, reading
+
+
+def _shown(offered: EventColumns, clock: Clock) -> Shown:
+    count = len(offered.item)
+    price = np.full(count, np.nan) if offered.price is None else offered.price
+    description = np.zeros(count, int) if offered.description is None else offered.description
+    time = clock.read(offered.time)
+    return Shown(offered.customer, offered.order, offered.item, time, price, description, offered.descriptions)

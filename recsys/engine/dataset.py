@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from recsys.engine.compiled import Bools, Doubles, Floats, Ints, Longs, compiled
 from recsys.engine.events import BOUGHT, STRENGTH, Events, Signal
+from recsys.engine.offers.shown import NOT_SHOWN, Shown
 from recsys.engine.query import Query
 from recsys.engine.selection import top
 from recsys.engine.tags import Tagging, tags_of, unit_vectors
@@ -56,6 +57,7 @@ class Dataset:
     customer_attributes: Mapping[int, Attributes]
     customer_index: Mapping[str, int]
     top_rating: float = 5.0
+    shown: Shown = NOT_SHOWN  # A cut in time leaves it whole.
     complete: bool = True  # False once cut back in time.
     _matrices: dict[tuple[Any, ...], sp.csr_array] = field(default_factory=dict, init=False, compare=False)
 

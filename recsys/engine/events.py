@@ -24,7 +24,6 @@ STRENGTH: Final[dict[Signal, Floats]] = {
     "all": np.array([1, 0.6, 0.3, 0, 0, 0, 0, 0], np.float32),
 }
 _KINDS = {"purchase": BOUGHT, "view": VIEWED, "click": VIEWED, "return": RETURNED, "dismiss": DISMISSED}
-OFFERED: Final = "offered"  # The type of an alternative that was shown. It is no part of a history.
 _LOOK_BACK = 5000  # How many of a customer's events a return searches for its purchase.
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from recsys.catalog.models import Event
 from recsys.engine.assembly import EventColumns
-from recsys.engine.events import OFFERED
+from recsys.engine.offers import OFFERED
 from recsys.recommenders.shelf import positions
 from tenants import bulk
 

@@ -13,6 +13,7 @@ from recsys.catalog import times
 from recsys.catalog.models import CatalogState, Customer, Event
 from recsys.engine.assembly import EventColumns, Reading, assemble
 from recsys.engine.dataset import Dataset, Products
+from recsys.recommenders import offered
 from recsys.recommenders.shelf import Shelf, positions
 from tenants import bulk
 
@@ -58,6 +59,8 @@ def load(state: CatalogState, shelf: Shelf, goal: str | None, *, only: QuerySet[
 
     product = np.unique(shelf.key, return_inverse=True)[1].astype(np.int32)
     columns = event_columns(events, customer, product[variant])
+    if only is None:
+        columns = offered.described(columns, events["id"].to_numpy())
     counted = (
         variant[columns.type == columns.type_names.index("purchase")] if "purchase" in columns.type_names else variant
     )

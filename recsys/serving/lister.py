@@ -48,6 +48,7 @@ class Lister:
             self.marks = cursors.read(request.cursor)
             self.shown = np.unique(edition.product[np.isin(edition.marks, self.marks)])
         self.only = None if request.candidates is None else edition.rows_named(request.candidates)
+        self.stock = live.terms.stock(request.context if public is None else {}, self.only)
         self.limit = request.limit or (10 if request.candidates is None else len(request.candidates))
 
     def page(self, visitor: Visitor) -> Page:
@@ -64,7 +65,7 @@ class Lister:
         if self.request.context and self.public is None:
             attributes = {**self.request.context, **attributes}
         latest = max(now, history.time[-1]) if len(history.time) else now
-        return Query(latest, history, self.anchors, visitor.row, attributes)
+        return Query(latest, history, self.anchors, visitor.row, attributes, self.stock)
 
     def ranking(self, query: Query, offer: Offer, count: int) -> Ranking:
         offered, settings = offer.allowed, self.live.terms.settings
@@ -72,7 +73,7 @@ class Lister:
             offered = offered.copy()
             offered[self.excluded] = False
         recommend: Recommend = self.edition.pipeline.recommend if self.only is None else self._reranked
-        pad = settings["pad"] or self.only is not None
+        pad = settings["pad"] or (self.only is not None and self.live.terms.template.fallback)
         return arrange(recommend, query, offered, count, offer.policy, self.shown, repeats=settings["repeats"], pad=pad)
 
     def _reranked(self, query: Query, offered: Bools, count: int, *, repeats: bool, pad: bool) -> Ranking:

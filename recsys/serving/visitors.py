@@ -17,6 +17,7 @@ from recsys.catalog import records, times
 from recsys.catalog.models import Customer, Event
 from recsys.engine.assembly import EventColumns
 from recsys.engine.events import NO_EVENTS, Events
+from recsys.engine.offers import OFFERED
 from recsys.serving.live import Live
 from tenants import bulk
 from tenants.lookups import Lookup
@@ -130,7 +131,7 @@ def everyone(live: Live, channel: str | None = None) -> Iterator[Visitor]:
 
 
 def _extended(live: Live, tail: _Tail, fresh: Sequence[tuple[Any, ...]]) -> _Tail:
-    if not fresh:
+    if not (fresh := [event for event in fresh if event[1] != OFFERED]):
         return tail
     edition = live.edition
     _, types, micros, _, revisions, item_ids, quantity, rating, *_ = zip(

@@ -1,0 +1,3 @@
+from typing import Final
+
+OFFERED: Final = "offered"  # The event type of an alternative that was shown. It is no part of a history.
