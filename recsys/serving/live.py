@@ -23,7 +23,8 @@ TRUSTED_SECONDS: Final = 0.02  # How long another process's change to items, rul
 _STAND_IN_EVENTS: Final = 20_000
 _STAMP: Final = Lookup(
     "SELECT r.version_id, r.live_build_id, t.time_zone, t.currency,"
-    " coalesce(s.items_revision, 0), coalesce(s.rewrite_revision, 0), coalesce(s.revision, 0)"
+    " coalesce(s.items_revision, 0), coalesce(s.rewrite_revision, 0),"
+    " coalesce((SELECT revision FROM serving_steering WHERE tenant_id = $1), 0), coalesce(s.revision, 0)"
     " FROM recommenders_recommender r JOIN tenants_tenant t ON t.id = r.tenant_id"
     " LEFT JOIN catalog_catalogstate s ON s.tenant_id = r.tenant_id WHERE r.tenant_id = $1 AND r.name = $2"
 )
@@ -36,6 +37,7 @@ class Stamp(NamedTuple):
     currency: str
     items_revision: int
     rewrite_revision: int
+    steering: int  # See `steering`.
     revision: int
 
 

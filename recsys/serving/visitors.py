@@ -28,7 +28,7 @@ _KEPT_TAILS: Final = 500
 _USERS: Final = pa.schema({"id": pa.int64()} | dict.fromkeys(("ref", "attributes", "email", "consent"), pa.string()))
 _EVENT_FIELDS: Final = ("customer_id", "type", "time", "id", "revision", "item_id", "quantity", "rating")
 # A row for each name of the customer who goes by $2, which has no time, and one for each of their events after $3.
-_CUSTOMER: Final = Lookup(
+_NAMES_AND_EVENTS: Final = (
     "WITH person AS (SELECT coalesce(alias_of, id) AS id FROM catalog_customer WHERE tenant_id = $1 AND ref = $2),"
     " names AS (SELECT id, ref, consent, attributes FROM catalog_customer"
     " WHERE tenant_id = $1 AND id = (SELECT id FROM person)"
@@ -39,6 +39,14 @@ _CUSTOMER: Final = Lookup(
     " UNION ALL SELECT id, ref, NULL, NULL, NULL, NULL, NULL, NULL, CAST(consent AS text), CAST(attributes AS text)"
     " FROM names"
 )
+_CUSTOMER: Final = Lookup(_NAMES_AND_EVENTS)
+# And a row without an id for each arm that an experiment has given to one of those names.
+_CUSTOMER_AND_ARMS: Final = Lookup(
+    f"{_NAMES_AND_EVENTS} UNION ALL SELECT NULL, x.name, NULL, x.experiment_id, x.time, x.arm, NULL, NULL, NULL, NULL"
+    " FROM (SELECT ref FROM names UNION SELECT $2) known CROSS JOIN serving_exposure x"
+    " WHERE x.tenant_id = $1 AND x.name = known.ref"
+)
+Met = list[list[tuple[Any, ...]]]  # For each look-up: (name, experiment, time, arm), or a name with three Nones.
 
 
 class Visitor(NamedTuple):
@@ -62,15 +70,20 @@ class _Tail(NamedTuple):
 _OPTED_OUT: Final = _Tail([], 0)
 
 
-def find(live: Live, user: str | None, session: str | None, *, follow_session: bool = True) -> Visitor:
-    """A session that has joined a user stands for that user, unless the request names another or may not follow."""
+def find(
+    live: Live, user: str | None, session: str | None, *, follow_session: bool = True, met: Met | None = None
+) -> Visitor:
+    """A session that has joined a user stands for that user, unless the request names another or may not follow.
+
+    Given `met`, the same queries fill it.
+    """
     attributes: Mapping[str, Any] = {}
     tails = []
     if user:
-        _, attributes, tail = _look_up(live, Customer.USER + user)
+        _, attributes, tail = _look_up(live, Customer.USER + user, met)
         tails.append(tail)
     if session:
-        owner, of_owner, tail = _look_up(live, Customer.SESSION + session)
+        owner, of_owner, tail = _look_up(live, Customer.SESSION + session, met)
         if owner is None:
             tails.append(tail)
         elif follow_session and not user:
@@ -84,11 +97,19 @@ def owner_of(session: str) -> str | None:
     return next((ref.removeprefix(Customer.USER) for ref in refs if ref.startswith(Customer.USER)), None)
 
 
-def _look_up(live: Live, ref: str) -> tuple[str | None, Mapping[str, Any], _Tail]:
+def _rows(ref: str, since: int, met: Met | None) -> list[tuple[Any, ...]]:
+    if met is None:
+        return _CUSTOMER(ref, since)
+    rows = _CUSTOMER_AND_ARMS(ref, since)
+    met.append([(row[1], *row[3:6]) for row in rows if row[2] is None])
+    return [row for row in rows if row[0] is not None]
+
+
+def _look_up(live: Live, ref: str, met: Met | None = None) -> tuple[str | None, Mapping[str, Any], _Tail]:
     kept: _Tail | None = live.long_tails.get(ref)
     since = kept.revision if kept else live.held_revision
     user, attributes, ids, fresh = None, {}, list[int](), []
-    for row in _CUSTOMER(ref, since):
+    for row in _rows(ref, since, met):
         if row[2] is not None:
             fresh.append(row)
         elif row[1].startswith(Customer.USER):
