@@ -17,6 +17,7 @@ COMMAND_MODULES = (
     "tenants.commands",
     "recsys.catalog.commands",
     "recsys.imports.commands",
+    "recsys.vectors.commands",
     "recsys.recommenders.commands",
     "recsys.recommenders.association_commands",
     "recsys.serving.commands",

@@ -29,6 +29,11 @@ FEED_BYTES = env.int("RECO_FEED_MB", 1024) * 2**20
 BROWSER_EVENTS_A_MINUTE = env.int("RECO_BROWSER_EVENTS_A_MINUTE", 300)
 TICK_SECONDS = env.float("RECO_TICK_SECONDS", 5)
 
+# Pretrained models, each a name on the Hugging Face hub or a folder. Only the operator chooses them.
+TEXT_MODEL = env.str("RECO_TEXT_MODEL", "sentence-transformers/all-MiniLM-L6-v2")
+MULTILINGUAL_MODEL = env.str("RECO_MULTILINGUAL_MODEL", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
+IMAGE_MODEL = env.str("RECO_IMAGE_MODEL", "facebook/dinov2-small")
+
 if env.bool("RECO_BEHIND_HTTPS_PROXY", False):
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
@@ -51,6 +56,7 @@ INSTALLED_APPS = [
     "tenants",
     "recsys.catalog",
     "recsys.imports",
+    "recsys.vectors",
     "recsys.recommenders",
     "recsys.serving",
     "recsys.insights",

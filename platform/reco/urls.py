@@ -18,6 +18,7 @@ urlpatterns = [
     path("api/v1/", include("tenants.views")),
     path("api/v1/", include("recsys.catalog.views")),
     path("api/v1/", include("recsys.imports.views")),
+    path("api/v1/", include("recsys.vectors.views")),
     path("api/v1/", include("recsys.recommenders.views")),
     path("api/v1/", include("recsys.serving.views")),
     path("api/v1/", include("recsys.insights.views")),
