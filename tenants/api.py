@@ -14,12 +14,13 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from tenants import keys
+from tenants import keys, quotas
 from tenants.errors import Refused
 from tenants.models import Key, Tenant
 from tenants.scope import tenant_scope
 from tenants.shapes import S, read_json, validate
 
+COUNTED: Final = "reco.counted"  # In the WSGI environment of a call that has already been counted.
 # A preflight carries no key, so it cannot be judged. The call that follows it is.
 _PREFLIGHT: Final = {
     "Access-Control-Allow-Origin": "*",
@@ -52,6 +53,8 @@ class TenantAPIView(APIView):
             raise Refused("secret_key_needed", "This call needs a secret key, not the public one.", status=403)
         self.headers.update(keys.admit(self.key, request.headers.get("Origin")))
         self._scope.enter_context(tenant_scope(self.tenant.pk))
+        if not request.META.get(COUNTED):
+            quotas.count_call(self.key)
 
     @property
     def actor(self) -> str:

@@ -1,6 +1,6 @@
 from typing import Any
 
-from tenants import memory
+from tenants import activity, memory
 from tenants.models import AuditEntry
 
 COMMAND_LINE = "command line"
@@ -11,3 +11,4 @@ def record(action: str, *, actor: str, **details: Any) -> None:
     """Call this inside the change's transaction, so that both are kept or neither."""
     AuditEntry.objects.create(action=action, actor=actor, details=details)
     memory.note_change()
+    activity.note()

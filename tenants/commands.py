@@ -1,7 +1,7 @@
-from argparse import Namespace
+from argparse import SUPPRESS, Namespace
 from typing import Any
 
-from tenants import keys, services, tokens
+from tenants import keys, quotas, services, tokens
 from tenants.audit import COMMAND_LINE
 from tenants.errors import Refused
 from tenants.models import AuditEntry, Key, Member, Tenant, User
@@ -25,6 +25,21 @@ def create_tenant(arguments: Namespace) -> None:
 def edit_tenant(arguments: Namespace) -> None:
     """Change a tenant's settings."""
     services.update_tenant(validate(services.TenantSettings, _settings(arguments)), actor=COMMAND_LINE)
+
+
+def _limit(text: str) -> int | None:
+    number = None if text == "none" else int(text.replace(",", ""))
+    if not 0 <= (number or 0) <= 10**15:
+        raise ValueError
+    return number
+
+
+def tenant_limits(arguments: Namespace) -> None:
+    """Show a tenant's plan, or change it."""
+    if given := {name: getattr(arguments, name) for name in quotas.Plan._fields if name in arguments}:
+        quotas.set_plan(given, actor=COMMAND_LINE)
+    plan = quotas.plan()._asdict()
+    show(arguments, plan if arguments.json else {name: "none" if most is None else most for name, most in plan.items()})
 
 
 def list_tenants(arguments: Namespace) -> None:
@@ -92,6 +107,10 @@ def register(commands: Commands) -> None:
         parser.add_argument("--origins", nargs="*", metavar="URL", help="the sites that may use a public key")
         parser.add_argument("--public-attributes", nargs="*", metavar="NAME", help="what a public key may read")
         parser.add_argument("--scorecard-days", type=int, help="how long scorecards stay in the log; 90 at first")
+    limits = add_tenant_command(tenant, "limits", tenant_limits, offers_json=True)
+    for option in ("--items", "--events", "--scorecards", "--calls-a-minute"):
+        about = "a number, or none" + "; for a calendar month" * (option == "--scorecards")
+        limits.add_argument(option, type=_limit, default=SUPPRESS, metavar="N", help=about)
     add_command(tenant, "list", list_tenants, offers_json=True)
 
     key = add_group(commands, "key", "Create, list and revoke API keys.")

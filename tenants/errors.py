@@ -16,6 +16,14 @@ class TooMany(Refused):
         self.retry_seconds = retry_seconds
 
 
+class OverQuota(TooMany):
+    """Waiting a moment will not help, so the message names what will."""
+
+    def __init__(self, message: str, retry_seconds: int) -> None:
+        Refused.__init__(self, "over_quota", f"{message} Reco's staff can raise the limit.", status=429)
+        self.retry_seconds = retry_seconds
+
+
 class NotFound(Refused):
     """Another tenant's object gets this same answer."""
 

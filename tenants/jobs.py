@@ -4,8 +4,10 @@ A job is a database row. Celery only wakes workers, so a lost or repeated messag
 a lease on the row and renews it while it works. If the worker dies, the lease runs out and the job is due again.
 """
 
+import errno
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
@@ -15,11 +17,13 @@ from functools import partial
 
 from celery import current_app
 from django.conf import settings
-from django.db import DatabaseError, connection, transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db import DatabaseError, InterfaceError, OperationalError, connection, transaction
+from django.db.models import Exists, F, OuterRef, QuerySet
+from django.dispatch import Signal
 from django.utils import timezone
 from django.utils.module_loading import autodiscover_modules
 
+from tenants import activity, storage
 from tenants.errors import Refused
 from tenants.models import Job, Pulse
 from tenants.scope import directory_scope, tenant_scope
@@ -27,8 +31,13 @@ from tenants.scope import directory_scope, tenant_scope
 log = logging.getLogger(__name__)
 
 LONG, SHORT = QUEUES = ("long", "short")
+ASLEEP = "asleep"  # No worker takes from this queue: its jobs wait for whoever put them there to move them back.
 MAX_ATTEMPTS = 3
+_MOST_EXCUSED = 2880  # Attempts that an outage may cost: a day's, at the usual wait.
 STOPPED = "The worker stopped before it finished. It was shut down, or ran out of memory."
+
+attempted = Signal()  # With `kind`, `outcome` (done, refused, failed or lost) and `seconds`, in the tenant's scope.
+stopping = threading.Event()  # Once it is set, this process takes no further job.
 
 
 class LeaseLost(Exception):
@@ -45,8 +54,14 @@ class Lease:
     def renew(self) -> None:
         self._row().filter(running=True).update(due=_lease_end())
 
-    def release(self, delay: timedelta) -> None:
-        if not self._row().update(running=False, due=timezone.now() + delay):
+    @property
+    def tries(self) -> int:
+        """The attempts that count against the job, this one among them."""
+        return self.job.attempts - self.job.excused
+
+    def release(self, seconds: float, *, excused: bool = False) -> None:
+        due = timezone.now() + timedelta(seconds=seconds)
+        if not self._row().update(running=False, due=due, excused=F("excused") + int(excused)):
             raise LeaseLost
 
     def finish(self) -> None:
@@ -63,6 +78,7 @@ class JobKind:
     queue: str
     run: Callable[[int, Lease], None]  # (subject, lease)
     failed: Callable[[int, str, bool], None]  # (subject, cause, whether it will be tried again)
+    is_light: Callable[[int], bool] | None = None  # Whether it will take only seconds. See `overtaking`.
 
 
 _kinds: dict[str, JobKind] = {}
@@ -90,6 +106,13 @@ def enqueue(kind: str, subject: int, *, due: datetime | None = None) -> None:
     Job.objects.update_or_create(kind=kind, subject=subject, attempts=0, defaults=values)
     if due is None:
         transaction.on_commit(partial(wake, queue))
+
+
+def enqueue_within(kind: str, subject: int, wait: timedelta) -> datetime:
+    """Queues a job unless it is already waiting. Returns when it is due."""
+    values = {"queue": _kind(kind).queue, "due": timezone.now() + wait}
+    job, _ = Job.objects.get_or_create(kind=kind, subject=subject, attempts=0, defaults=values)
+    return job.due
 
 
 def cancel(kind: str, subject: int) -> None:
@@ -125,15 +148,42 @@ def workers_are_running() -> bool:
     return Pulse.objects.filter(time__gt=timezone.now() - timedelta(seconds=3 * settings.TICK_SECONDS)).exists()
 
 
+def _in_turn(queue: str) -> QuerySet[Job]:
+    return _due(queue).order_by("due", "id")
+
+
+def next_light(overdue: timedelta = timedelta(0)) -> Job | None:
+    """The first long job in line that will take only seconds."""
+    autodiscover_modules("tasks")
+    tests = {name: kind.is_light for name, kind in _kinds.items() if kind.is_light}
+    with directory_scope():
+        waiting = list(_in_turn(LONG).filter(kind__in=tests, due__lte=timezone.now() - overdue)[:1000])
+    firsts: dict[int, Job] = {}
+    for job in waiting:
+        firsts.setdefault(job.tenant_id, job)
+    for job in firsts.values():
+        with tenant_scope(job.tenant_id):
+            if tests[job.kind](job.subject):
+                return job
+    return None
+
+
 def work(queue: str) -> None:
-    """Runs due jobs, oldest first, until none is left."""
-    while True:
+    """Runs due jobs until none is left. Tenants take turns, one job each."""
+    while not stopping.is_set():
         with directory_scope():
-            job = _due(queue).order_by("due").first()
+            job = _in_turn(queue).first()
         if job is None:
             return
-        with tenant_scope(job.tenant_id):
-            _attempt(job)
+        take_turn(job)
+
+
+def take_turn(job: Job) -> None:
+    with tenant_scope(job.tenant_id):
+        _attempt(job)
+        # The tenant's backlog goes behind all that others have queued meanwhile.
+        now = timezone.now()
+        Job.objects.filter(queue=job.queue, running=False, due__lt=now).update(due=now)
 
 
 def run_here(kind: str, subject: int) -> None:
@@ -148,36 +198,72 @@ def _attempt(job: Job) -> None:
     if not unchanged.update(running=True, attempts=job.attempts + 1, due=_lease_end()):
         return  # Another worker was quicker.
     job.attempts += 1
-    kind, lease = _kind(job.kind), Lease(job)
-    if job.attempts > MAX_ATTEMPTS:
-        _fail(kind, lease, STOPPED, retry=False)
-        return
+    started = time.perf_counter()
+    outcome = _run(_kind(job.kind), Lease(job))
+    attempted.send(None, kind=job.kind, outcome=outcome, seconds=time.perf_counter() - started)
+    if job.queue == LONG:
+        activity.note()
+
+
+def _run(kind: JobKind, lease: Lease) -> str:
+    job = lease.job
+    if lease.tries > MAX_ATTEMPTS:
+        _fail(kind, lease, STOPPED)
+        return "failed"
     try:
         with _renewing(lease):
             kind.run(job.subject, lease)
     except LeaseLost:
-        pass
+        return "lost"
     except Refused as refusal:
-        _fail(kind, lease, refusal.message, retry=False)
+        _fail(kind, lease, refusal.message)
+        return "refused"
     except Exception as error:
         log.exception("Job %s of tenant %s failed", job.kind, job.tenant_id)
-        _fail(kind, lease, _cause(error), retry=job.attempts < MAX_ATTEMPTS)
-    except KeyboardInterrupt:
-        with suppress(LeaseLost):
-            lease.release(timedelta(0))
-        raise
-    else:
-        with suppress(LeaseLost):  # `run` has usually finished it already.
-            lease.finish()
-
-
-def _fail(kind: JobKind, lease: Lease, cause: str, *, retry: bool) -> None:
-    with suppress(LeaseLost), transaction.atomic():
-        if retry:
-            lease.release(timedelta(seconds=settings.JOB_RETRY_SECONDS * lease.job.attempts**2))
+        if _is_outage(error) and job.excused < _MOST_EXCUSED:
+            _await_database()
+            _fail(kind, lease, _cause(error), settings.JOB_RETRY_SECONDS, excused=True)
         else:
+            wait = settings.JOB_RETRY_SECONDS * lease.tries**2
+            _fail(kind, lease, _cause(error), wait if lease.tries < MAX_ATTEMPTS else None)
+        return "failed"
+    except (KeyboardInterrupt, SystemExit):
+        _await_database()  # The stop may have cut a statement short.
+        with suppress(LeaseLost):
+            lease.release(0, excused=True)
+        raise
+    with suppress(LeaseLost):  # `run` has usually finished it already.
+        lease.finish()
+    return "done"
+
+
+def _fail(kind: JobKind, lease: Lease, cause: str, retry_in: float | None = None, *, excused: bool = False) -> None:
+    with suppress(LeaseLost), transaction.atomic():
+        if retry_in is None:
             lease.finish()
-        kind.failed(lease.job.subject, cause, retry)
+        else:
+            lease.release(retry_in, excused=excused)
+        kind.failed(lease.job.subject, cause, retry_in is not None)
+
+
+def _is_outage(error: Exception) -> bool:
+    """No fault of the job's, so it keeps its attempts."""
+    disk_is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return disk_is_full or isinstance(error, storage.Unavailable | OperationalError | InterfaceError)
+
+
+def _await_database() -> None:
+    """A new connection, for as long as the lease may still be ours."""
+    if connection.in_atomic_block:
+        return
+    connection.close()
+    deadline = time.monotonic() + settings.JOB_LEASE_SECONDS
+    while connection.connection is None and time.monotonic() < deadline:
+        try:
+            connection.ensure_connection()
+        except OperationalError:
+            if stopping.wait(0.5):
+                return
 
 
 def _cause(error: Exception) -> str:
@@ -185,7 +271,7 @@ def _cause(error: Exception) -> str:
         return "The worker ran out of memory."
     if isinstance(error, OSError):
         return f"A file could not be read or written: {error.strerror or error}."
-    if isinstance(error, DatabaseError):
+    if isinstance(error, DatabaseError | InterfaceError):
         return "The database could not be reached, or refused the work."
     return f"Reco met a fault of its own ({type(error).__name__}). The details are in the worker's log."
 
@@ -198,7 +284,7 @@ def _renewing(lease: Lease) -> Iterator[None]:
         while not done.wait(settings.JOB_LEASE_SECONDS / 4):
             try:
                 lease.renew()
-            except DatabaseError as error:
+            except (DatabaseError, InterfaceError) as error:
                 log.warning("Could not renew a job's lease: %s", error)
             finally:
                 connection.close()

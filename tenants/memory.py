@@ -12,7 +12,13 @@ from tenants.scope import current_tenant_id
 
 T = TypeVar("T")
 _changes: Counter[int] = Counter()  # By tenant: how many this process has made.
-_everything: list["Kept[Any]"] = []
+_everything: list[dict[Any, Any]] = []
+Store = TypeVar("Store", bound=dict[Any, Any])
+
+
+def forgettable(store: Store) -> Store:
+    _everything.append(store)
+    return store
 
 
 def note_change() -> None:
@@ -38,8 +44,7 @@ class Kept(Generic[T]):
 
     def __init__(self, most: int) -> None:
         self._most, self._lock = most, threading.Lock()
-        self._slots: OrderedDict[tuple[int, Hashable], list[Any]] = OrderedDict()
-        _everything.append(self)
+        self._slots: OrderedDict[tuple[int, Hashable], list[Any]] = forgettable(OrderedDict())
 
     def peek(self, key: Hashable) -> T | None:
         slot = self._slots.get((current_tenant_id(), key))
@@ -64,5 +69,5 @@ class Kept(Generic[T]):
 
 def forget_all() -> None:
     """As if the process had just started."""
-    for kept in _everything:
-        kept._slots.clear()
+    for store in _everything:
+        store.clear()

@@ -104,6 +104,7 @@ class Job(TenantModel):
     due = models.DateTimeField()  # While it runs, the end of its lease.
     running = models.BooleanField(default=False)
     attempts = models.PositiveIntegerField(default=0)
+    excused = models.PositiveIntegerField(db_default=0, default=0)  # Of those: cut short by an outage or a shutdown.
 
     class Meta(TenantModel.Meta):
         constraints = [
@@ -112,6 +113,33 @@ class Job(TenantModel):
             )
         ]
         indexes = [models.Index(fields=["queue", "due"], name="job_by_due")]
+
+
+class Limits(TenantModel):
+    """What a client's plan allows. Null is no limit or, for a rate, the instance's own. See `tenants.quotas`."""
+
+    directory = True
+
+    items = models.PositiveBigIntegerField(null=True)
+    events = models.PositiveBigIntegerField(null=True)
+    scorecards = models.PositiveBigIntegerField(null=True)  # A month.
+    calls_a_minute = models.PositiveBigIntegerField(null=True)
+
+    class Meta(TenantModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["tenant"], name="one_plan")]
+
+
+class Meter(TenantModel):
+    """How much of one allowance all web processes together have spent. See `tenants.rates`."""
+
+    directory = True
+
+    name = models.CharField(max_length=50)
+    ends = models.BigIntegerField()  # Of the period that is counted, in seconds since 1970.
+    spent = models.BigIntegerField()
+
+    class Meta(TenantModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["tenant", "name"], name="meter_once")]
 
 
 class Pulse(models.Model):

@@ -13,6 +13,9 @@ class CatalogState(TenantModel):
     revision = models.BigIntegerField(default=0)  # Of the latest write that changed anything.
     items_revision = models.BigIntegerField(default=0)  # Of the latest write that changed an item.
     rewrite_revision = models.BigIntegerField(default=0)  # Of the latest that removed a row or altered an event.
+    # How many there are, for the tenant's plan. Null until they are counted again.
+    items = models.BigIntegerField(null=True)
+    events = models.BigIntegerField(null=True)
 
     class Meta(TenantModel.Meta):
         constraints = [models.UniqueConstraint(fields=["tenant"], name="one_catalog_state")]

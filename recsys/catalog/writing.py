@@ -8,11 +8,13 @@ from typing import Any
 from django.db import transaction
 from django.dispatch import Signal
 
-from recsys.catalog.models import CatalogState
-from tenants import memory
+from recsys.catalog.models import CatalogState, Event, Item
+from tenants import activity, memory, quotas
+from tenants.lanes import Lane
 
-# Sent inside the transaction of an import that changed something.
-imported = Signal()
+# Sent inside the transaction of a write that changed something, and of an import that did.
+changed, imported = Signal(), Signal()
+_writers = Lane(4, 3, "Earlier writes are still waiting, perhaps for an import.")
 
 
 @dataclass
@@ -22,6 +24,7 @@ class Write:
     from_browser: bool = False
     changed: bool = False
     items_changed: bool = False
+    events_added: int = 0
     rewrote: bool = False  # Removed a row or altered an event, so readers cannot catch up by adding new rows.
     # (model, row before, row after) for each item and customer that an import changes, so that it can be undone.
     journal: list[tuple[type, dict[str, Any] | None, dict[str, Any]]] = field(default_factory=list)
@@ -38,19 +41,38 @@ def writing(*, import_id: int | None = None, from_browser: bool = False) -> Iter
     Because of the lock, whoever reads revision N sees every row of revisions up to N, and no row of those
     revisions can appear later. That is how an artifact knows exactly which events it holds.
     """
-    with transaction.atomic():
-        state, _ = CatalogState.objects.select_for_update().get_or_create()
+    with _writers.entered(), transaction.atomic():
+        state, _ = CatalogState.objects.select_for_update().get_or_create(defaults={"items": 0, "events": 0})
+        before = _sizes(state.items, state.events)
         write = Write(state.revision + 1, import_id, from_browser)
         yield write
         if write.changed or write.items_changed or write.rewrote:
+            after = _sizes(
+                None if write.items_changed or write.rewrote else before["items"],
+                None if write.rewrote or before["events"] is None else before["events"] + write.events_added,
+            )
+            quotas.check_growth(before, after)
             CatalogState.objects.update(
+                **after,
                 revision=write.revision,
                 items_revision=write.revision if write.items_changed else state.items_revision,
                 rewrite_revision=write.revision if write.rewrote else state.rewrite_revision,
             )
             memory.note_change()
+            activity.note()
+            changed.send(Write)
             if import_id is not None:
                 imported.send(Write)
+
+
+def _sizes(items: int | None, events: int | None) -> dict[str, int | None]:
+    """Counts what is not known, if the plan limits it."""
+    plan = quotas.plan()
+    if items is None and plan.items is not None:
+        items = Item.objects.filter(stands_for=None).count()
+    if events is None and plan.events is not None:
+        events = Event.objects.count()
+    return {"items": items, "events": events}
 
 
 def current_state() -> CatalogState:

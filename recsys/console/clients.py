@@ -8,10 +8,10 @@ from django.core.validators import validate_email
 from django.db import transaction
 
 from recsys.console import standing
-from recsys.console.models import Limits, Standing
+from recsys.console.models import Standing
 from recsys.recommenders import services
 from recsys.recommenders.models import Recommender, TemplateVersion
-from tenants import audit, jobs
+from tenants import audit, jobs, quotas
 from tenants.errors import Refused
 from tenants.models import Tenant, User
 from tenants.scope import tenant_scope
@@ -35,17 +35,11 @@ def onboard(slug: str, settings: dict[str, Any], limits: dict[str, Any], pack: S
     """Each recommender of the pack is named after its template."""
     tenant, _, _ = create_tenant(slug, actor=actor, **settings)
     with tenant_scope(tenant.pk):
-        set_limits(limits, actor=actor)
+        quotas.set_plan(limits, actor=actor)
         for name in pack:
             services.create(services.NewRecommender(name=name, template=name), actor=actor)
         standing.check_soon()
     return tenant
-
-
-@transaction.atomic
-def set_limits(limits: dict[str, Any], *, actor: str) -> None:
-    Limits.objects.update_or_create(defaults=limits)
-    audit.record("limits.set", actor=actor, **limits)
 
 
 def copy_setup(source: Tenant, *, actor: str) -> Iterator[tuple[str, str | None]]:

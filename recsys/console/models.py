@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
-from tenants.models import Member
+from tenants.models import Limits, Member  # noqa: F401
 from tenants.scope import TenantModel
 
 
@@ -14,19 +14,6 @@ class Invitation(TenantModel):
 
     class Meta(TenantModel.Meta):
         constraints = [models.UniqueConstraint(fields=["tenant", "email"], name="invitation_once")]
-
-
-class Limits(TenantModel):
-    """What a client's plan allows. Null is no limit."""
-
-    directory = True
-
-    items = models.PositiveBigIntegerField(null=True)
-    events = models.PositiveBigIntegerField(null=True)
-    scorecards = models.PositiveBigIntegerField(null=True)  # A month.
-
-    class Meta(TenantModel.Meta):
-        constraints = [models.UniqueConstraint(fields=["tenant"], name="limits_once")]
 
 
 class Standing(TenantModel):

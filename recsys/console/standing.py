@@ -1,8 +1,12 @@
-"""The periodic check of a tenant: its counts, health and usage, and emails about lasting faults."""
+"""The check of a tenant: its counts, health and usage, and emails about lasting faults.
+
+It follows activity by up to a quarter of an hour, so an idle tenant is left alone.
+"""
 
 from datetime import UTC, date, datetime, timedelta
 from typing import Final
 
+from django.conf import settings
 from django.db.models import Count, F, Max, QuerySet, Sum
 from django.utils import timezone
 
@@ -12,13 +16,15 @@ from recsys.catalog.writing import current_state
 from recsys.console import alerts, health
 from recsys.console.models import Standing, Usage
 from recsys.serving.models import Impression
-from tenants import jobs
-from tenants.models import Job, Member, Tenant
-from tenants.scope import directory_scope, tenant_scope
+from tenants import jobs, quotas
+from tenants.memory import Kept
+from tenants.models import Job, Member
 
 CHECK: Final = "console.check"
 _EVERY: Final = timedelta(minutes=15)
 _CHART_DAYS: Final = 30
+_NOW, _AFTER_ACTIVITY, _UNPROMPTED = range(3)  # The subjects of its jobs.
+_planned: Kept[datetime] = Kept(20_000)
 
 
 def current() -> Standing:
@@ -26,20 +32,21 @@ def current() -> Standing:
 
 
 def is_being_checked() -> bool:
-    return Job.objects.filter(kind=CHECK).exists()
+    return Job.objects.filter(kind=CHECK, subject=_NOW).exists()
 
 
 def check_soon() -> None:
     if not is_being_checked():
-        jobs.enqueue(CHECK, 0)
+        jobs.enqueue(CHECK, _NOW)
 
 
-def sweep() -> None:
-    with directory_scope():
-        fresh = list(Standing.objects.filter(checked__gt=timezone.now() - _EVERY).values_list("tenant", flat=True))
-    for tenant_id in set(Tenant.objects.filter(suspended=False).values_list("pk", flat=True)).difference(fresh):
-        with tenant_scope(tenant_id):
-            check_soon()
+def check_later() -> None:
+    """While a check that this process has planned is still to come, it costs nothing."""
+
+    def planned(due: datetime | None) -> datetime:
+        return due if due and timezone.now() < due else jobs.enqueue_within(CHECK, _AFTER_ACTIVITY, _EVERY)
+
+    _planned.renew(None, planned)
 
 
 def check() -> None:
@@ -62,6 +69,16 @@ def check() -> None:
     standing.alerts = alerts.send_due(standing.alerts, healths)
     standing.checked, standing.revision = now, revision
     standing.save()
+    jobs.enqueue(CHECK, _UNPROMPTED, due=_next_unprompted(standing, healths, now))
+
+
+def _next_unprompted(standing: Standing, healths: list[health.Health], now: datetime) -> datetime:
+    """When time alone may have changed something: a fault has lasted, a build is overdue, or a month begins."""
+    if any(since is not None for since in standing.alerts.values()) and settings.SENDS_EMAIL:
+        return now + _EVERY
+    lives = (each.recommender.live_build for each in healths if each.state == "live")
+    is_behind = any(live and live.catalog_revision != standing.revision for live in lives)
+    return min(quotas.next_month(now), now + timedelta(days=1 if is_behind else 31))
 
 
 def _by_day(rows: QuerySet[Event] | QuerySet[Impression], first: date) -> dict[date, int]:

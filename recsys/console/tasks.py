@@ -1,9 +1,5 @@
-from celery import shared_task
-
 from recsys.console import clients, standing, studies
 from tenants import jobs
-
-sweep = shared_task(name="console.sweep")(standing.sweep)
 
 jobs.define(jobs.JobKind(standing.CHECK, jobs.SHORT, lambda *_: standing.check(), lambda *_: None))
 jobs.define(jobs.JobKind(studies.RUN, jobs.LONG, studies.run, studies.record_failure))

@@ -3,6 +3,12 @@ from typing import Any
 from django.apps import AppConfig
 
 
+def _after_change(**_: Any) -> None:
+    from recsys.recommenders import schedules
+
+    schedules.wake()
+
+
 def _after_import(**_: Any) -> None:
     from recsys.recommenders import schedules
 
@@ -13,6 +19,7 @@ class RecommendersConfig(AppConfig):
     name = "recsys.recommenders"
 
     def ready(self) -> None:
-        from recsys.catalog.writing import imported
+        from recsys.catalog.writing import changed, imported
 
+        changed.connect(_after_change)
         imported.connect(_after_import)

@@ -7,6 +7,7 @@ from typing import Final
 from django.db import transaction
 from django.utils import timezone
 
+from recsys.catalog.models import Event, Item
 from recsys.catalog.writing import current_state
 from recsys.recommenders import schedules
 from recsys.recommenders.models import Build, Recommender
@@ -14,6 +15,7 @@ from tenants import audit, jobs
 from tenants.errors import Refused
 
 BUILD: Final = "recommender.build"
+_LIGHT_EVENTS, _LIGHT_ITEMS = 200_000, 20_000
 
 
 def is_current(recommender: Recommender) -> bool:
@@ -52,15 +54,17 @@ def refresh(recommender_id: int) -> None:
     recommender = Recommender.objects.filter(pk=recommender_id).first()
     if recommender is None:
         return
-    last = recommender.builds.order_by("id").last()
+    last, revision = recommender.builds.order_by("id").last(), current_state().revision
     held_already = (
         last is not None
         and last.state == Build.State.HELD
-        and (last.catalog_revision, last.version_id) == (current_state().revision, recommender.version_id)
+        and (last.catalog_revision, last.version_id) == (revision, recommender.version_id)
     )
-    if not is_current(recommender) and not held_already:
-        request(recommender, actor=audit.SCHEDULER, scheduled=True)
     schedules.plan_next(recommender)
+    if held_already or is_current(recommender):
+        schedules.sleep_until_changed(recommender, revision)
+    else:
+        request(recommender, actor=audit.SCHEDULER, scheduled=True)
 
 
 @transaction.atomic
@@ -71,7 +75,13 @@ def roll_back(build: Build, *, actor: str) -> None:
         raise Refused("not_kept", f"Build {build.pk} never went live, or its files are no longer kept.", status=409)
     recommender.live_build = build
     recommender.save(update_fields=["live_build"])
+    schedules.wake()
     audit.record("build.rolled_back", actor=actor, recommender=recommender.name, build=build.pk)
+
+
+def is_light(build_id: int) -> bool:
+    """Whether the tenant is so small that a build takes seconds."""
+    return not (Event.objects.all()[_LIGHT_EVENTS:].exists() or Item.objects.all()[_LIGHT_ITEMS:].exists())
 
 
 def record_failure(build_id: int, cause: str, will_retry: bool) -> None:

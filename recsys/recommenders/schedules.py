@@ -1,11 +1,14 @@
-"""When a recommender is next looked at. A schedule is a waiting job, so an idle one costs nothing in between."""
+"""When a recommender is next looked at. A schedule is a waiting job, which sleeps while the catalog does not change."""
 
 import re
 from datetime import timedelta
 from typing import Final
 
+from django.db.models import Value
+from django.db.models.functions import Greatest
 from django.utils import timezone
 
+from recsys.catalog.models import CatalogState
 from recsys.recommenders.models import Recommender
 from tenants import jobs
 from tenants.models import Job
@@ -44,6 +47,17 @@ def plan_next(recommender: Recommender) -> None:
         jobs.cancel(REFRESH, recommender.pk)
     else:
         jobs.enqueue(REFRESH, recommender.pk, due=timezone.now() + wait)
+
+
+def sleep_until_changed(recommender: Recommender, revision: int) -> None:
+    """Call this in a transaction. Its lock keeps a write from slipping by; one in progress is a change already."""
+    if CatalogState.objects.select_for_update(skip_locked=True).filter(revision=revision).first():
+        Job.objects.filter(kind=REFRESH, subject=recommender.pk, attempts=0).update(queue=jobs.ASLEEP)
+
+
+def wake() -> None:
+    soon = Value(timezone.now() + AFTER_IMPORT)
+    Job.objects.filter(kind=REFRESH, queue=jobs.ASLEEP, attempts=0).update(queue=jobs.SHORT, due=Greatest("due", soon))
 
 
 def refresh_within(wait: timedelta, **which: int) -> None:

@@ -22,5 +22,5 @@ def _keep_schedule(recommender_id: int, cause: str, will_retry: bool) -> None:
         schedules.plan_next(recommender)
 
 
-jobs.define(jobs.JobKind(builds.BUILD, jobs.LONG, _build, builds.record_failure))
+jobs.define(jobs.JobKind(builds.BUILD, jobs.LONG, _build, builds.record_failure, builds.is_light))
 jobs.define(jobs.JobKind(schedules.REFRESH, jobs.SHORT, _refresh, _keep_schedule))

@@ -15,13 +15,13 @@ from recsys.catalog.writing import current_state, writing
 from recsys.recommenders.shelf import FIELDS, current_shelf
 from recsys.serving import visitors
 from tenants import rates, tokens
-from tenants.errors import Refused
+from tenants.errors import Refused, TooMany
 from tenants.models import Key
+from tenants.rates import Allowance
 
 TYPES: Final = ("view", "click", "cart", "dismiss")
 MAX_BATCH: Final = 50
 _FIELDS: Final = {"user", "session", "item", "type", "scorecard"}
-_writes: Final = rates.PerMinute("Too many events have come with the public key.")
 
 
 def readable(key: Key) -> frozenset[str] | None:
@@ -43,7 +43,9 @@ def user_named(user: str | None, token: str | None, key: Key) -> str | None:
 
 def count_writes(amount: int, address: str) -> None:
     most = settings.BROWSER_EVENTS_A_MINUTE
-    _writes.spend(max(amount, 1), {address: most, None: 100 * most})
+    own, everyone = Allowance.a_minute(rates.bucket_of(address), most), Allowance.a_minute("browser events", 100 * most)
+    if spent := rates.spend(max(amount, 1), own, everyone):
+        raise TooMany("Too many events have come with the public key.", spent.seconds_left)
 
 
 def record_events(rows: Sequence[Any], token: str | None, key: Key, address: str) -> tuple[Counts, list[BadRow]]:

@@ -6,6 +6,7 @@ the view, so refusals and failures are worded in one place.
 
 import io
 import re
+import time
 from collections.abc import Iterable
 from functools import lru_cache, partial
 from typing import Final
@@ -19,7 +20,8 @@ from pydantic_core import to_json
 
 from recsys.serving import scorecards
 from recsys.serving.shapes import ScorecardRequest
-from tenants import api, keys
+from tenants import api, keys, memory, problems, quotas
+from tenants.errors import TooMany
 from tenants.scope import tenant_scope
 
 _ROUTE: Final = re.compile(r"/api/v1/recommenders/([-a-zA-Z0-9_]+)/scorecard")
@@ -27,6 +29,7 @@ _HEADERS: Final = list(scorecards.HEADERS.items())
 _LONGEST_QUERY, _LONGEST_BODY = 2000, 2**16
 # A shop sends the same filter, limit and placement again and again.
 _decoded: Final = lru_cache(maxsize=1000)(partial(parse_qsl, keep_blank_values=True))
+_refused: Final[dict[str, int]] = memory.forgettable({})  # By key: the second of its last refusal.
 
 
 def around(django: WSGIApplication) -> WSGIApplication:
@@ -36,12 +39,28 @@ def around(django: WSGIApplication) -> WSGIApplication:
                 if answer := _answer(route[1], environ):
                     start_response("200 OK", answer[0])
                     return [answer[1]]
+            except TooMany as refusal:
+                if not _is_first_this_second(environ["HTTP_AUTHORIZATION"]):
+                    return _refuse(refusal, environ, start_response)
             except Exception as error:  # The view will meet it again, and report it.
                 if isinstance(error, Error):
                     connection.close()  # Unless a new connection is all that it takes.
         return django(environ, start_response)
 
     return application
+
+
+def _is_first_this_second(authorization: str) -> bool:
+    """That refusal goes through the view, which lists it for the tenant. The rest must cost less than an answer."""
+    last, _refused[authorization] = _refused.get(authorization), int(time.monotonic())
+    return last != _refused[authorization]
+
+
+def _refuse(refusal: TooMany, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+    response = problems.respond(refusal)
+    key = keys.authenticate(environ["HTTP_AUTHORIZATION"], from_memory=True)
+    start_response("429 Too Many Requests", [*response.items(), *keys.admit(key, environ.get("HTTP_ORIGIN"))])
+    return [response.content]
 
 
 @lru_cache(maxsize=100)
@@ -66,4 +85,7 @@ def _answer(name: str, environ: WSGIEnvironment) -> tuple[list[tuple[str, str]],
     else:
         return None
     with tenant_scope(key.tenant_id):
-        return headers, to_json(scorecards.serve(name, request, key))
+        quotas.count_call(key)
+        environ[api.COUNTED] = True
+        with quotas.scorecards(1):
+            return headers, to_json(scorecards.serve(name, request, key))

@@ -4,12 +4,12 @@ import io
 from django.utils import timezone
 
 from recsys.console import alerts, standing
-from recsys.console.models import Standing
 from recsys.imports.models import Feed
 from recsys.recommenders import templates
 from recsys.recommenders.models import Build, Recommender
 from recsys.serving import impressions
-from tenants.scope import directory_scope
+from tenants.models import Tenant
+from tenants.scope import tenant_scope
 from tests.console.helpers import staff_browser, stock, submit, text
 from tests.imports.helpers import work
 from tests.shops import reco
@@ -17,9 +17,9 @@ from tests.shops import reco
 
 def sweep():
     """As a quarter of an hour later."""
-    with directory_scope():
-        Standing.objects.update(checked=None)
-    standing.sweep()
+    for tenant in Tenant.objects.all():
+        with tenant_scope(tenant.pk):
+            standing.check_soon()
     work()
 
 

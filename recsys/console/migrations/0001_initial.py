@@ -44,32 +44,6 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="Limits",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("items", models.PositiveBigIntegerField(null=True)),
-                ("events", models.PositiveBigIntegerField(null=True)),
-                (
-                    "scorecards",
-                    models.PositiveBigIntegerField(null=True),
-                ),
-                (
-                    "tenant",
-                    models.ForeignKey(
-                        db_index=False,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="+",
-                        to="tenants.tenant",
-                    ),
-                ),
-            ],
-            options={
-                "abstract": False,
-                "base_manager_name": "objects",
-                "constraints": [models.UniqueConstraint(fields=("tenant",), name="limits_once")],
-            },
-        ),
-        migrations.CreateModel(
             name="Standing",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -168,5 +142,5 @@ class Migration(migrations.Migration):
         ),
         protect("console_invitation"),
         protect("console_study"),
-        *(protect(f"console_{table}", directory=True) for table in ("limits", "standing", "usage")),
+        *(protect(f"console_{table}", directory=True) for table in ("standing", "usage")),
     ]

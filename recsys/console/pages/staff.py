@@ -15,13 +15,13 @@ from django.utils.text import slugify
 from recsys.console import clients, invitations, standing
 from recsys.console.access import Visit, done, staff_page
 from recsys.console.forms import posted, showing_refusals, site_of, text_of
-from recsys.console.models import Invitation, Limits
+from recsys.console.models import Invitation
 from recsys.console.pages.configuration import STARTERS
 from recsys.console.pages.team import InviteForm
 from recsys.recommenders import templates
-from tenants import audit
+from tenants import audit, quotas
 from tenants.errors import Refused
-from tenants.models import Member, Tenant
+from tenants.models import Limits, Member, Tenant
 from tenants.scope import tenant_scope
 from tenants.services import get_tenant, set_suspended
 
@@ -32,6 +32,13 @@ class LimitsForm(forms.Form):
     items = forms.IntegerField(required=False, min_value=0, max_value=10**15)
     events = forms.IntegerField(required=False, min_value=0, max_value=10**15)
     scorecards = forms.IntegerField(label="Scorecards a month", required=False, min_value=0, max_value=10**15)
+    calls_a_minute = forms.IntegerField(
+        label="API calls a minute",
+        required=False,
+        min_value=0,
+        max_value=10**15,
+        help_text=f"{quotas.CALLS_A_MINUTE:,} if empty.",
+    )
 
 
 class ClientForm(forms.Form):
@@ -92,7 +99,7 @@ def client(request: Visit, slug: str) -> HttpResponse:
         invite = InviteForm(posted(request, "invite"), initial={"role": Member.Role.OWNER})
         context: dict[str, Any] = {"client": tenant, "limits": limits, "invite": invite, "counted": standing.current()}
         if limits.is_valid():
-            clients.set_limits(limits.cleaned_data, actor=actor)
+            quotas.set_plan(limits.cleaned_data, actor=actor)
             return done(request, "The plan is saved.")
         if posted(request, "suspend") or posted(request, "resume"):
             set_suspended(suspended := request.POST["action"] == "suspend", actor=actor)
