@@ -1,5 +1,6 @@
 """What a process keeps in memory between requests, and for how long it trusts it. Every key carries the tenant."""
 
+import resource
 import threading
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable
@@ -71,3 +72,10 @@ def forget_all() -> None:
     """As if the process had just started."""
     for store in _everything:
         store.clear()
+
+
+def allow_many_open_files() -> None:
+    """Each mapped file holds a descriptor, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 10_240 if hard == resource.RLIM_INFINITY else hard  # macOS gives no more.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

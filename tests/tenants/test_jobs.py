@@ -1,6 +1,8 @@
+import errno
 from datetime import timedelta
 
 import pytest
+from django.db import OperationalError
 from django.utils import timezone
 
 from tenants import jobs
@@ -79,3 +81,29 @@ def test_a_job_that_keeps_killing_its_worker_is_given_up(shop, chore):
         Job.objects.update(running=True, attempts=jobs.MAX_ATTEMPTS)
     jobs.work(jobs.LONG)
     assert (chore.runs, chore.failures) == ([], [(1, jobs.STOPPED, False)])
+
+
+def test_tenants_take_turns_however_long_a_backlog_is(shop, rival, chore):
+    with shop.scope():
+        for subject in (2, 3, 4):
+            jobs.enqueue("chore", subject)
+    with rival.scope():
+        for subject in (11, 12):
+            jobs.enqueue("chore", subject)
+    jobs.work(jobs.LONG)
+    assert chore.runs == [1, 11, 2, 12, 3, 4]
+
+
+@pytest.mark.parametrize("error", [OperationalError(), OSError(errno.ENOSPC, "No space left on device")])
+def test_an_outage_uses_up_no_attempts(chore, error):
+    chore.action = lambda lease: len(chore.runs) > 5 or fail_with(error)(lease)
+    jobs.work(jobs.LONG)
+    assert (len(chore.runs), [retry for *_, retry in chore.failures]) == (6, [True] * 5)
+
+
+def test_a_shutdown_hands_the_job_back_at_once(shop, chore):
+    chore.action = fail_with(SystemExit())
+    for _ in range(jobs.MAX_ATTEMPTS + 1):
+        with pytest.raises(SystemExit):
+            jobs.work(jobs.LONG)
+    assert chore.failures == []
