@@ -31,6 +31,7 @@ COMMAND_MODULES = (
 def main(words: list[str] | None = None) -> None:
     django.setup()
     from reco.prepare import prepare
+    from tenants import storage
 
     parser = argparse.ArgumentParser(prog="reco", description="Recommenders for small and medium businesses.")
     parser.add_argument("--version", action="version", version=version("reco"))
@@ -39,7 +40,8 @@ def main(words: list[str] | None = None) -> None:
         import_module(module).register(commands)
     arguments = parser.parse_args(words)
     try:
-        prepare()
+        if not getattr(arguments, "prepares_itself", False):
+            prepare()
         arguments.run(arguments)
         sys.stdout.flush()
     except Refused as refusal:
@@ -49,5 +51,7 @@ def main(words: list[str] | None = None) -> None:
         sys.exit(128 + signal.SIGPIPE)
     except DatabaseError as error:
         sys.exit(f"reco: the database failed: {str(error).strip()}")
+    except storage.Unavailable as error:
+        sys.exit(f"reco: {error.strerror}.")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

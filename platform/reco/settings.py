@@ -27,6 +27,8 @@ JOB_RETRY_SECONDS = env.float("RECO_JOB_RETRY_SECONDS", 30)
 FEED_SECONDS = env.float("RECO_FEED_SECONDS", 300)
 FEED_BYTES = env.int("RECO_FEED_MB", 1024) * 2**20
 BROWSER_EVENTS_A_MINUTE = env.int("RECO_BROWSER_EVENTS_A_MINUTE", 300)
+BUILD_BYTES = env.int("RECO_BUILD_MB", 0) * 2**20
+OPEN_BYTES = env.int("RECO_OPEN_MB", 600) * 2**20
 TICK_SECONDS = env.float("RECO_TICK_SECONDS", 5)
 
 # Pretrained models, each a name on the Hugging Face hub or a folder. Only the operator chooses them.
@@ -193,7 +195,6 @@ CELERY_WORKER_MAX_MEMORY_PER_CHILD = 1_000_000  # kB: a child that a large build
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # No state file: what is due lives in the database.
 CELERY_BEAT_SCHEDULE = {
     "tick": {"task": "jobs.tick", "schedule": TICK_SECONDS, "options": {"expires": 60}},
-    "sweep": {"task": "console.sweep", "schedule": 60, "options": {"expires": 60}},
 }
 
 REST_FRAMEWORK = {

@@ -14,9 +14,12 @@ get_resolver().url_patterns  # noqa: B018  Loads the views now, so that the firs
 
 from recsys.engine.pipeline import warm_up  # noqa: E402
 from recsys.serving import impressions, shortcut  # noqa: E402
+from tenants import memory, rates  # noqa: E402
 
 warm_up()
 gc.freeze()  # A full collection would otherwise walk every loaded module, and stall a request for as long.
 gc.set_threshold(20_000)  # Rows that wait for the log would set off a collection every few hundred requests.
 impressions.start_writing()
+rates.start_sharing()
+memory.allow_many_open_files()
 application = shortcut.around(django)

@@ -96,6 +96,7 @@ def store(write: Write, events: pa.Table, keys: np.ndarray, references: Referenc
     rows = rows.select([name for name in rows.column_names if rows[name].null_count < rows.num_rows])
     added = bulk.insert(Event, rows, unique="key")
     write.changed |= added > 0
+    write.events_added += added
     return added
 
 

@@ -11,7 +11,7 @@ from recsys.catalog.views import BatchReceipt, receipt
 from recsys.serving import browsers, exports, scorecards, shapes, why_not
 from recsys.serving.models import Export, Impression
 from recsys.serving.shapes import ExportInfo, Scorecard, ScorecardRequest, Verdict, WhyNotRequest
-from tenants import rates, storage
+from tenants import quotas, rates, storage
 from tenants.api import TenantAPIView, reply
 from tenants.errors import Refused
 from tenants.models import Key
@@ -33,11 +33,13 @@ class ScorecardView(TenantAPIView):
 
     @extend_schema(summary=_SCORECARD, parameters=query_parameters(ScorecardRequest), responses=Scorecard)
     def get(self, request: Request, name: str) -> HttpResponse:
-        return _send(scorecards.serve(name, self.query(ScorecardRequest), self.key))
+        with quotas.scorecards(1):
+            return _send(scorecards.serve(name, self.query(ScorecardRequest), self.key))
 
     @extend_schema(summary=_SCORECARD, request=ScorecardRequest, responses=Scorecard)
     def post(self, request: Request, name: str) -> HttpResponse:
-        return _send(scorecards.serve(name, self.body(ScorecardRequest), self.key))
+        with quotas.scorecards(1):
+            return _send(scorecards.serve(name, self.body(ScorecardRequest), self.key))
 
 
 class ScorecardsView(TenantAPIView):
@@ -47,7 +49,9 @@ class ScorecardsView(TenantAPIView):
         summary="Several scorecards with no item in common", request=shapes.BatchRequest, responses=shapes.Scorecards
     )
     def post(self, request: Request) -> HttpResponse:
-        return _send({"scorecards": scorecards.serve_several(self.body(shapes.BatchRequest), self.key)})
+        batch = self.body(shapes.BatchRequest)
+        with quotas.scorecards(len(batch.scorecards)):
+            return _send({"scorecards": scorecards.serve_several(batch, self.key)})
 
 
 class WhyNotView(TenantAPIView):
