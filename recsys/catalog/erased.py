@@ -23,15 +23,16 @@ _ROW: Final = pa.schema({"digest": pa.int64(), "until": pa.int64()})
 def _digests(refs: Sequence[str]) -> pa.Array:
     """Digests are stored, so their recipe can never change."""
     salt = str(current_tenant_id()).encode()
-    hashes = (blake2b(ref.encode(), digest_size=8, salt=salt).digest() for ref in refs)
+    folded = (ref.lower() if "@" in ref else ref for ref in refs)  # An address is the same in any case.
+    hashes = (blake2b(ref.encode(), digest_size=8, salt=salt).digest() for ref in folded)
     return pa.array((int.from_bytes(each, signed=True) for each in hashes), pa.int64())
 
 
 def remember(write: Write, refs: Sequence[str], until: int) -> None:
-    """From distinct `Customer.ref`s."""
-    rows = pa.table([_digests(refs), pa.repeat(until, len(refs))], schema=_ROW)
-    rows = rows.append_column("revision", pa.repeat(write.revision, len(refs)))
-    bulk.insert(ErasedName, rows, unique="digest", replace=True)
+    """From `Customer.ref`s."""
+    digests = _digests(refs).unique()
+    rows = {"digest": digests, "until": pa.repeat(until, len(digests)), "revision": pa.repeat(write.revision, len(digests))}
+    bulk.insert(ErasedName, pa.table(rows), unique="digest", replace=True)
 
 
 def latest() -> int | None:

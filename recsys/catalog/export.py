@@ -72,8 +72,8 @@ def _refs(rows: QuerySet[Any], page: list[Record], column: str) -> dict[int, str
     return dict(zip(table["id"].to_pylist(), table["ref"].to_pylist(), strict=True))
 
 
-def events() -> Iterator[Record]:
-    for page in _pages(Event.objects.annotate(given=F("attributes")), _EVENTS):
+def events(only: QuerySet[Event] | None = None) -> Iterator[Record]:
+    for page in _pages((Event.objects.all() if only is None else only).annotate(given=F("attributes")), _EVENTS):
         item_refs = _refs(Item.objects.all(), page, "item_id")
         customer_refs = _refs(Customer.objects.all(), page, "customer_id")
         for row in page:

@@ -105,9 +105,7 @@ class EventIn(Input):
     id: Reference | None = Field(None, description="An event whose id is already stored is not stored again.")
     user: Reference | None = None
     item: Reference
-    type: str = Field(
-        description="purchase, view, cart, rating, return, click, dismiss, offered, or your own type."
-    )
+    type: str = Field(description="purchase, view, cart, rating, return, click, dismiss, offered, or your own type.")
     time: Time | None = Field(None, description="Without an offset it is in the tenant's time zone. Now if omitted.")
     order: Reference | None = None
     quantity: float | None = None

@@ -9,8 +9,9 @@ from django.shortcuts import get_object_or_404, render
 
 from recsys.catalog.models import Customer, Event, Item
 from recsys.console import rejections
-from recsys.console.access import Visit, tenant_page
-from recsys.console.forms import PAGE_SIZE, page_of, text_of
+from recsys.console.access import Visit, done, tenant_page
+from recsys.console.forms import PAGE_SIZE, page_of, posted, text_of
+from recsys.privacy.people import set_personalisation
 from recsys.recommenders.models import Recommender
 
 
@@ -56,10 +57,18 @@ def customers(request: Visit) -> HttpResponse:
 def customer(request: Visit, number: int) -> HttpResponse:
     found = get_object_or_404(Customer.objects.all(), pk=number)
     person = Customer.objects.get(pk=found.alias_of) if found.alias_of else found
+    is_user = person.ref.startswith(Customer.USER)
+    if is_user and posted(request):
+        wanted = request.POST.get("action") == "opt-in"
+        set_personalisation(person.ref.removeprefix(Customer.USER), wanted, actor=request.user.email)
+        return done(
+            request, "Their lists are personal again." if wanted else "They now get the lists that a stranger gets."
+        )
     names = [person.pk, *Customer.objects.filter(alias_of=person.pk).values_list("pk", flat=True)]
     page = page_of(request, Event.objects.filter(customer_id__in=names).order_by("-time", "-id"))
     context = {"customer": person, "page": page, "events": _named(page.rows), "recommenders": _recommenders()}
-    return render(request, "console/customer.html", context | {"is_user": person.ref.startswith(Customer.USER)})
+    context |= {"is_user": is_user, "opted_out": Customer.has_opted_out(person.consent)}
+    return render(request, "console/customer.html", context)
 
 
 @tenant_page

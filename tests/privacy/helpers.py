@@ -1,0 +1,53 @@
+import io
+from datetime import timedelta
+
+import pyarrow.parquet
+from django.apps import apps
+from django.db.models import F
+from django.utils import timezone
+
+from recsys.imports.models import Attachment
+from recsys.privacy import erasing, inventory
+from recsys.privacy.models import Erasure
+from recsys.serving import impressions
+from tenants import storage
+from tenants.models import Job
+from tests.imports.helpers import work
+
+ANN, ADDRESS, HER_SESSION = "ann-7731", "ann.quill@example.com", "laptop-9042"
+ORDERS = f"""order,customer id,email,item,quantity,price,date,postcode,accepts marketing
+1,{ANN},{ADDRESS},tea,1,4,2024-03-01,ZX9 9QQ,yes
+1,{ANN},{ADDRESS},jam,1,3,2024-03-01,ZX9 9QQ,yes
+2,bob,bob@example.com,tea,1,4,2024-03-02,AB1 1AA,yes
+2,bob,bob@example.com,pot,1,9,2024-03-02,AB1 1AA,yes
+3,cy,cy@example.com,tea,1,4,2024-03-03,AB1 1AA,yes
+3,cy,cy@example.com,cup,1,5,2024-03-03,AB1 1AA,yes
+4,{ANN},{ADDRESS},cup,{ADDRESS},5,2024-03-04,ZX9 9QQ,yes
+"""
+
+
+def run_due(shop, *kinds):
+    with shop.scope():
+        Job.objects.filter(kind__in=kinds).update(due=timezone.now())
+    work()
+
+
+def purge(shop, *, hours_later=0):
+    with shop.scope():
+        Erasure.objects.update(created=F("created") - timedelta(hours=hours_later))
+        for name in ("imports.Import", "serving.Export"):
+            apps.get_model(name).objects.update(created=F("created") - timedelta(hours=hours_later))
+    for _ in range(2):  # Once to ask for builds, and once when they are live.
+        run_due(shop, erasing.PURGE)
+
+
+def everything_stored(shop):
+    """Every row and file of the tenant, as text."""
+    impressions.flush()
+    with shop.scope():
+        rows = [list(table.objects.values()) for table in inventory.tenant_tables() if table is not Attachment]
+        rows += [pyarrow.parquet.read_table(io.BytesIO(each.data)).to_pylist() for each in Attachment.objects.all()]
+        for name in storage.names():
+            with storage.open(name) as file:
+                rows.append(file.read().replace(b"\0", b"").decode("latin-1"))  # numpy pads each character.
+    return str(rows)
