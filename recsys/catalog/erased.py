@@ -31,7 +31,11 @@ def _digests(refs: Sequence[str]) -> pa.Array:
 def remember(write: Write, refs: Sequence[str], until: int) -> None:
     """From `Customer.ref`s."""
     digests = _digests(refs).unique()
-    rows = {"digest": digests, "until": pa.repeat(until, len(digests)), "revision": pa.repeat(write.revision, len(digests))}
+    rows = {
+        "digest": digests,
+        "until": pa.repeat(until, len(digests)),
+        "revision": pa.repeat(write.revision, len(digests)),
+    }
     bulk.insert(ErasedName, pa.table(rows), unique="digest", replace=True)
 
 

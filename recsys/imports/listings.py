@@ -163,10 +163,11 @@ def read_items(columns: Columns, *, opaque: bool = False) -> None:
 
 def _consents(rows: Rows) -> list[Any]:
     by_channel = pc.starts_with(rows.text("consent"), "{").fill_null(False).to_pylist()
-    emails, texts = (rows.flag(field, strict=False).to_pylist() for field in ("consent", "sms_consent"))
+    flags = (rows.flag(field, strict=False).to_pylist() for field in ("consent", "sms_consent", "personalisation"))
     consents = []
-    for is_json, text, email, sms in zip(by_channel, rows.text("consent").to_pylist(), emails, texts, strict=True):
-        answers = {"email": bool(email) if text else None, "sms": sms}  # What is not clearly a yes is a no.
+    for is_json, text, email, sms, personal in zip(by_channel, rows.text("consent").to_pylist(), *flags, strict=True):
+        # What is not clearly a yes to email is a no.
+        answers = {"email": bool(email) if text else None, "sms": sms, "personalisation": personal}
         consents.append(from_json(text) if is_json else {name: yes for name, yes in answers.items() if yes is not None})
     return consents
 

@@ -19,7 +19,7 @@ from recsys.recommenders import artifacts, builds
 from recsys.recommenders.models import Build, Recommender
 from recsys.serving import exports
 from recsys.serving.models import Export
-from tenants import audit, jobs
+from tenants import audit, jobs, storage
 
 _PATIENCE: Final = erasing.DEADLINE - timedelta(hours=8)  # The rest is for hosts' copies of files to expire.
 _REST: Final = 10  # Times its build's length that a recommender rests, so that many erasures share one build.
@@ -53,6 +53,7 @@ def advance() -> None:
         _delete_artifacts(recommender, pending[-1])
     for erasure in pending:
         if erasure.names is None and not _uploads_before(erasure).exists() and not _builds_holding(erasure).exists():
+            _delete_stray_files(erasure)
             with transaction.atomic():
                 if Erasure.objects.filter(pk=erasure.pk, finished=None).update(finished=timezone.now()):
                     audit.record("erasure.finished", actor=audit.SCHEDULER, erasure=erasure.pk)
@@ -125,6 +126,16 @@ def _delete_artifacts(recommender: Recommender, erasure: Erasure) -> None:
         old = _builds_holding(erasure).filter(recommender=recommender).exclude(pk=live).exclude(artifact="")
         artifacts.delete(recommender.pk, list(old.values_list("artifact", flat=True)))
         old.update(artifact="")
+
+
+def _delete_stray_files(erasure: Erasure) -> None:
+    """Those whose deletion failed, as it does while the storage is away."""
+    uploads = {int(name.split("/")[1]) for name in storage.names("uploads")}
+    for ended in Import.objects.filter(pk__in=uploads, created__lte=erasure.created).values_list("pk", flat=True):
+        storage.delete(f"uploads/{ended}")
+    built = {int(name.split("/")[1]) for name in storage.names("artifacts")}
+    for gone in built.difference(Recommender.objects.values_list("pk", flat=True)):
+        artifacts.delete(gone, artifacts.names(gone))
 
 
 def _stop_waiting(erasure: Erasure) -> None:

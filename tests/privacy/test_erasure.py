@@ -19,7 +19,6 @@ TRACES = (ANN, ADDRESS, HER_SESSION, "ZX9 9QQ")
 
 def traces(shop):
     stored = everything_stored(shop)
-    print([stored[stored.find(t)-200:stored.find(t)+100] for t in TRACES if t in stored])
     return [trace for trace in TRACES if trace in stored]
 
 
@@ -208,3 +207,5 @@ def test_a_customer_who_opts_out_gets_a_strangers_list(known, rival, spelling):
     assert rival.listed(user=ANN) == own
     assert reco("customer", "opt-in", "shop", "--user", ANN).code == 0
     assert known.listed(user=ANN) == own
+    load(rival, f"id,email,{spelling}\n{ANN},{ADDRESS},No\n")
+    assert rival.listed(user=ANN) != own

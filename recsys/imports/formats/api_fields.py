@@ -46,6 +46,13 @@ def _stock_column(header: list[str], fields: dict[str, int]) -> dict[str, int]:
     return {"stock": at, listings.ATTRIBUTE + header[at]: at} if at is not None and telling else {}
 
 
+def _contact_columns(header: list[str], fields: dict[str, int]) -> dict[str, int]:
+    """A withdrawal under a name such as Accepts Marketing must not pass for a plain attribute."""
+    others = ["" if at in fields.values() else name for at, name in enumerate(header)]
+    found = table.known_columns("customers", others)
+    return {field: at for field, at in found.items() if field != "id" and field not in fields}
+
+
 def _holds_customers(sheet: Sheet, kind: Kind | None) -> bool:
     names = _names(sheet)
     return kind == "customers" or bool(names & {"email", "consent"} and not names & {"price", "item", "sku"})
@@ -79,6 +86,7 @@ FORMATS = (
         "id",
         partial(listings.read_customers, opaque=True),
         others_are_attributes=True,
+        more_columns=_contact_columns,
         fits=_holds_customers,
         exact_in_json=True,
     ),

@@ -78,6 +78,7 @@ _CUSTOMERS = {
     "email": _EMAIL,
     "consent": _CONSENT,
     "sms_consent": "SMS Consent|Accepts SMS Marketing|SMS Opt-in",
+    "personalisation": "Personalisation|Personalization|Personalisation Consent|Personalization Consent",
     "consent_time": "Consent Time|Consent Date|Opt-in Date",
 }
 FORMATS: dict[Kind, Format] = {
