@@ -1,7 +1,7 @@
 """How long a tenant keeps events and customers. A daily job deletes what is older."""
 
 from datetime import timedelta
-from typing import Annotated, Final, Self
+from typing import Annotated, Any, Final, Self
 
 from django.db import transaction
 from django.db.models import Max, Q, QuerySet
@@ -74,7 +74,7 @@ def lapsed_customers(periods: Periods) -> list[int]:
     if not periods.customer_days:
         return []
     seen = Event.objects.exclude(customer_id=None).values_list("customer_id").annotate(last=Max("time"))
-    person = dict(Customer.objects.exclude(alias_of=None).values_list("id", "alias_of"))
+    person: dict[Any, Any] = dict(Customer.objects.exclude(alias_of=None).values_list("id", "alias_of"))
     lapsed, active, limit = set[int](), set[int](), _before(periods.customer_days)
     for name, last in seen:
         (lapsed if last < limit else active).add(person.get(name, name))
