@@ -34,6 +34,7 @@ LONG, SHORT = QUEUES = ("long", "short")
 ASLEEP = "asleep"  # No worker takes from this queue: its jobs wait for whoever put them there to move them back.
 MAX_ATTEMPTS = 3
 _MOST_EXCUSED = 2880  # Attempts that an outage may cost: a day's, at the usual wait.
+_LONGEST_SECONDS = 6 * 3600  # Then a job is taken to hang: its lease lapses, and its tenant's queue moves on.
 STOPPED = "The worker stopped before it finished. It was shut down, or ran out of memory."
 
 attempted = Signal()  # With `kind`, `outcome` (done, refused, failed or lost) and `seconds`, in the tenant's scope.
@@ -281,7 +282,8 @@ def _renewing(lease: Lease) -> Iterator[None]:
     done = threading.Event()
 
     def renew() -> None:
-        while not done.wait(settings.JOB_LEASE_SECONDS / 4):
+        deadline = time.monotonic() + _LONGEST_SECONDS
+        while not done.wait(settings.JOB_LEASE_SECONDS / 4) and time.monotonic() < deadline:
             try:
                 lease.renew()
             except (DatabaseError, InterfaceError) as error:

@@ -4,6 +4,7 @@ import resource
 import threading
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any, Generic, TypeVar
 
@@ -13,11 +14,11 @@ from tenants.scope import current_tenant_id
 
 T = TypeVar("T")
 _changes: Counter[int] = Counter()  # By tenant: how many this process has made.
-_everything: list[dict[Any, Any]] = []
-Store = TypeVar("Store", bound=dict[Any, Any])
+_everything: list[Any] = []
 
 
-def forgettable(store: Store) -> Store:
+def forgettable(store: T) -> T:
+    """Has `forget_all` clear it."""
     _everything.append(store)
     return store
 
@@ -40,32 +41,64 @@ class Lease:
         return monotonic() < self.ends and _changes[self.tenant_id] == self.changes
 
 
-class Kept(Generic[T]):
-    """The most recently used values. One thread at a time renews a value, without holding up other tenants."""
+@dataclass(slots=True)
+class _Slot:
+    value: Any = None
+    size: int = 0
+    used: float = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def __init__(self, most: int) -> None:
-        self._most, self._lock = most, threading.Lock()
-        self._slots: OrderedDict[tuple[int, Hashable], list[Any]] = forgettable(OrderedDict())
+
+class Kept(Generic[T]):
+    """The most recently used values. One thread at a time renews a value, without holding up other tenants.
+
+    `most` bounds their number or, with `size_of`, their bytes. A value is kept at least a second for each megabyte:
+    large ones that pushed each other out at every request would cost more than the memory does.
+    """
+
+    def __init__(self, most: int, size_of: Callable[[T], int] = lambda _: 1) -> None:
+        self._most, self._size_of, self._total, self._lock = most, size_of, 0, threading.Lock()
+        self._slots: OrderedDict[tuple[int, Hashable], _Slot] = OrderedDict()
+        forgettable(self)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._slots, self._total = OrderedDict(), 0
 
     def peek(self, key: Hashable) -> T | None:
         slot = self._slots.get((current_tenant_id(), key))
-        return slot[0] if slot else None
+        return slot.value if slot else None
 
     def renew(self, key: Hashable, bring_up_to_date: Callable[[T | None], T]) -> T:
-        place = current_tenant_id(), key
+        place, size = (current_tenant_id(), key), None
         with self._lock:
-            slot = self._slots.setdefault(place, [None, threading.Lock()])
+            slot = self._slots.get(place) or self._slots.setdefault(place, _Slot())
             self._slots.move_to_end(place)
+            slot.used = monotonic()
         try:
-            with slot[1]:
-                value = slot[0] = bring_up_to_date(slot[0])
+            with slot.lock:
+                if (value := bring_up_to_date(slot.value)) is not slot.value:
+                    slot.value, size = value, self._size_of(value)
         finally:
             with self._lock:
-                if slot[0] is None:  # So that asking for what does not exist pushes nothing out.
-                    self._slots.pop(place, None)
-                elif len(self._slots) > self._most:
-                    self._slots.popitem(last=False)
+                if self._slots.get(place) is slot:
+                    if slot.value is None:  # So that asking for what does not exist pushes nothing out.
+                        del self._slots[place]
+                    elif size is not None:
+                        self._total, slot.size = self._total + size - slot.size, size
+                        self._make_room()
         return value
+
+    def _make_room(self) -> None:
+        now, unwanted = monotonic(), []
+        for place, slot in self._slots.items():
+            if self._total <= self._most:
+                break
+            if slot.size and now - slot.used >= slot.size / 2**20:
+                self._total -= slot.size
+                unwanted.append(place)
+        for place in unwanted:
+            del self._slots[place]
 
 
 def forget_all() -> None:

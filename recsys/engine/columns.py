@@ -53,6 +53,14 @@ class Column:
         held, codes = np.append(self.rows[kept], added[:, 0]), np.append(self.codes[kept], added[:, 1])
         return Column(self.name, numbers, held, codes, keys)
 
+    def taken(self, sources: np.ndarray) -> "Column":
+        """In which row i has the value of row `sources[i]`. `rows` must ascend, as a new column's do."""
+        counts = np.bincount(self.rows, minlength=len(self.numbers))
+        firsts, counts = (np.cumsum(counts) - counts)[sources], counts[sources]
+        rows = np.repeat(np.arange(len(sources), dtype=np.int32), counts)
+        held = (firsts - (np.cumsum(counts) - counts))[rows] + np.arange(len(rows))
+        return Column(self.name, self.numbers[sources], rows, self.codes[held], self.keys)
+
     @cached_property
     def is_numeric(self) -> bool:
         return len(self.rows) > 0 and not np.isnan(self.numbers[self.rows]).any()

@@ -12,7 +12,7 @@ from django.utils import timezone
 from recsys.catalog.writing import current_state
 from recsys.engine import training
 from recsys.imports.matching import low_match_warning
-from recsys.recommenders import artifacts, builds, collapse, schedules, templates, training_data
+from recsys.recommenders import artifacts, builds, collapse, room, schedules, templates, training_data
 from recsys.recommenders.models import Build, Recommender
 from recsys.recommenders.shelf import Shelf
 from tenants import audit
@@ -54,7 +54,9 @@ def run(build_id: int, lease: Lease) -> None:
     template = templates.declaration(build.version.template.source)
     values = template.values(build.version.settings)
     state = current_state()
-    snapshot = training_data.load(state, Shelf().caught_up(state), values["goal"] and values["goal"].strip().lower())
+    with templates.refusing():
+        part = room.share_that_fits(state, template.plan(values), lease.tries)
+    snapshot = training_data.load(state, Shelf().caught_up(state), values["goal"], latest=part.events if part else None)
     with templates.refusing():
         trained = training.train(
             template,
@@ -64,11 +66,11 @@ def run(build_id: int, lease: Lease) -> None:
             lambda share, message: progress(0.1 + 0.85 * share, message),
         )
     progress(0.95, "Saving the model.")
-    build.artifact, build.catalog_revision = f"{build.pk}-{build.attempts}", snapshot.revision
+    build.artifact, build.catalog_revision = f"{build.pk}-{build.attempts}", state.revision
     artifacts.save(artifacts.Artifact.of(snapshot, trained.plan, trained.arrays), recommender.pk, build.artifact)
 
     report: dict[str, Any] = trained.report | {"seconds": round(time.perf_counter() - started, 2)}
-    report["warnings"] += filter(None, [low_match_warning()])
+    report["warnings"] += filter(None, [part and part.warning, low_match_warning()])
     build.report = report
     live = recommender.live_build
     if build.scheduled and live and live.report and (cause := collapse.find(live.report, report)):

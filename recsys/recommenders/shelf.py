@@ -1,19 +1,19 @@
 """A tenant's items as they are now, held in memory and caught up by revision."""
 
-from collections import Counter
-from collections.abc import Sequence
-from copy import copy
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Final
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from django.conf import settings
 
 from recsys.catalog import records, times
 from recsys.catalog.models import CatalogState, Item
-from recsys.catalog.records import Record
 from recsys.engine.columns import Column
 from recsys.engine.compiled import Bools, Ints
+from recsys.recommenders.item_table import ItemTable
 from tenants import bulk
 from tenants.memory import Kept
 
@@ -22,57 +22,70 @@ _READ: Final = pa.schema([*records.ITEM_FIELDS, *((name, pa.int64()) for name in
 _ROW: Final = np.dtype(
     [("id", "i8"), ("stands_for", "i8"), ("seen", "i8"), ("key", "i4"), ("available", "?"), ("origin", "U1")]
 )
+_LAYOUT: Final = ["id", "stands_for", "key", "origin"]
+_NO_ITEMS: Final = _READ.empty_table()
 _STILL_SELLING: Final = 90 * times.DAY
+_MOST_CHANGED: Final = 5000  # With more than this since it was read at once, a shelf is read again.
 
 
-def value_of(record: Record, name: str) -> Any:
+def value_of(record: Mapping[str, Any], name: str) -> Any:
     return record["ref" if name == "id" else name] if name in FIELDS else record["attributes"].get(name)
 
 
 class Shelf:
     """One row a variant, in order of arrival. A shelf never changes, so threads may share it."""
 
-    def __init__(self) -> None:
-        self.revision = -1
-        self.records: list[Record] = []
-        self.row_of: dict[str, int] = {}
-        self.keys: dict[str, int] = {}  # A product's key is its group, or the id of an item without one.
-        self.attribute_counts: Counter[str] = Counter()
-        self._rows = np.empty(0, _ROW)
+    def __init__(self, items: pa.Table = _NO_ITEMS, revision: int = -1) -> None:
+        self.revision = revision
+        self.records = ItemTable(items)
+        self.row_of = _numbered(self.records.values("ref"))
+        # A product's key is its group, or the id of an item without one.
+        self.keys, key = self.row_of, np.arange(len(items))
+        if items["group"].null_count < len(items):
+            coded = pc.coalesce(items["group"], items["ref"]).combine_chunks().dictionary_encode()
+            self.keys, key = _numbered(coded.dictionary.to_pylist()), np.asarray(coded.indices)
+        self.attribute_counts = self.records.count_attributes()
+        self._rows = _summaries(items, key)
         self._columns: dict[str, Column] = {}
+        self.layout = object()  # Shelves that share it have the same rows, grouped in the same way.
 
     def caught_up(self, state: CatalogState) -> "Shelf":
         revision = max(state.items_revision, state.rewrite_revision)
         if revision <= self.revision:
             return self
-        base = self
-        if state.rewrite_revision > self.revision >= 0:  # A refund is a rewrite too, and removes no item.
-            stored = bulk.read(Item.objects.all(), pa.schema({"id": pa.int64()}))["id"].to_numpy()
-            base = self if np.isin(self.ids, stored).all() else Shelf()
-        changed = bulk.read(Item.objects.filter(revision__gt=base.revision), _READ).sort_by("id")
-        return base._with(records.decode(changed), revision)
+        if self.revision >= 0 and not (state.rewrite_revision > self.revision and self._has_removed_items()):
+            room = _MOST_CHANGED - len(self.records.changed)
+            if len(changed := bulk.read(Item.objects.filter(revision__gt=self.revision)[: room + 1], _READ)) <= room:
+                return self._with(changed.sort_by("id"), revision)
+        return Shelf(bulk.read(Item.objects.all(), _READ).sort_by("id"), revision)
 
-    def _with(self, changed: Sequence[Record], revision: int) -> "Shelf":
-        new = Shelf()
-        new.revision = revision
-        new.records, new.row_of, new.keys = copy(self.records), copy(self.row_of), copy(self.keys)
-        new.attribute_counts = copy(self.attribute_counts)
-        rows = [new.row_of.setdefault(record["ref"], len(new.row_of)) for record in changed]
-        for row, record in zip(rows, changed, strict=True):
-            if row < len(new.records):
-                new.attribute_counts.subtract(new.records[row]["attributes"].keys())
-            new.records[row : row + 1] = [record]
-        new.attribute_counts.update(name for record in changed for name in record["attributes"])
+    def _has_removed_items(self) -> bool:
+        """A refund is a rewrite too, and removes no item."""
+        stored = bulk.read(Item.objects.all(), pa.schema({"id": pa.int64()}))["id"].to_numpy()
+        return not np.isin(self.ids, stored).all()
+
+    def _with(self, items: pa.Table, revision: int) -> "Shelf":
+        new, changed = Shelf(), records.decode(items)
+        new.revision, new.attribute_counts = revision, self.attribute_counts.copy()
+        new.row_of, rows = _with_names(self.row_of, [record["ref"] for record in changed])
+        new.keys, key = _with_names(self.keys, [record["group"] or record["ref"] for record in changed])
+        new.records = self.records.with_changes(rows, changed)
+        for row in rows:
+            new.attribute_counts.subtract(self.records[row]["attributes"].keys() if row < len(self.records) else ())
+            new.attribute_counts.update(new.records[row]["attributes"].keys())
         new._rows = np.append(self._rows, np.zeros(len(new.records) - len(self.records), _ROW))
-        new._rows[rows] = np.array([new._summary(record) for record in changed], _ROW)
+        new._rows[rows] = _summaries(items, np.array(key))
+        if new.row_of is self.row_of and (new._rows[rows][_LAYOUT] == self._rows[rows][_LAYOUT]).all():
+            new.layout, new.ids, new.meant, new.key = self.layout, self.ids, self.meant, self.key
+            new.names_a_group = self.names_a_group
         for name, column in list(self._columns.items()):
             new._columns[name] = column.with_values(rows, [value_of(each, name) for each in changed], len(new.records))
         return new
 
-    def _summary(self, record: Record) -> tuple[Any, ...]:
-        key = self.keys.setdefault(record["group"] or record["ref"], len(self.keys))
-        origin = {Item.Origin.CATALOG: "c", Item.Origin.EVENTS: "e"}.get(record["origin"], "")
-        return record["id"], record["stands_for"] or 0, record["seen"] or 0, key, record["available"], origin
+    @property
+    def nbytes(self) -> int:
+        """Roughly, once it has been served from."""
+        return 2 * self.records.nbytes + 400 * len(self.records)
 
     @cached_property
     def ids(self) -> np.ndarray:
@@ -121,7 +134,13 @@ class Shelf:
 
     def column(self, name: str) -> Column:
         if name not in self._columns:
-            self._columns[name] = Column.of(name, [value_of(record, name) for record in self.records])
+            field = "ref" if name == "id" else name if name in FIELDS else "attributes"
+            values, codes = self.records.distinct(field)
+            column = Column.of(name, [value_of({field: value}, name) for value in values]).taken(codes)
+            if changed := self.records.changed:
+                values = [value_of(record, name) for record in changed.values()]
+                column = column.with_values(list(changed), values, len(self.records))
+            self._columns[name] = column
         return self._columns[name]
 
     @cached_property
@@ -129,12 +148,32 @@ class Shelf:
         return frozenset((*FIELDS, *+self.attribute_counts))
 
 
-_shelves: Kept[Shelf] = Kept(1000)
+def _numbered(names: list[str]) -> dict[str, int]:
+    return {name: number for number, name in enumerate(names)}
 
 
-def current_shelf(state: CatalogState) -> Shelf:
-    """The one that this process keeps for the tenant."""
-    return _shelves.renew(None, lambda kept: (kept or Shelf()).caught_up(state))
+def _with_names(numbers: dict[str, int], names: list[str]) -> tuple[dict[str, int], list[int]]:
+    """The numbering, copied if a name is new to it, and each name's number."""
+    numbers = numbers if all(name in numbers for name in names) else numbers.copy()
+    return numbers, [numbers.setdefault(name, len(numbers)) for name in names]
+
+
+def _summaries(items: pa.Table, key: np.ndarray) -> np.ndarray:
+    rows = np.zeros(len(items), _ROW)
+    for name in ("id", "stands_for", "seen"):
+        rows[name] = items[name].fill_null(0).to_numpy()
+    rows["key"], rows["available"] = key, items["available"].to_numpy()
+    for letter, origin in (("c", Item.Origin.CATALOG), ("e", Item.Origin.EVENTS)):
+        rows["origin"][pc.equal(items["origin"], origin.value).to_numpy()] = letter
+    return rows
+
+
+_shelves: Kept[Shelf] = Kept(settings.OPEN_BYTES // 4, lambda shelf: shelf.nbytes + 10_000)
+
+
+def current_shelf(state: CatalogState, earlier: Shelf | None = None) -> Shelf:
+    """The one that this process keeps for the tenant. An earlier one saves reading it all again."""
+    return _shelves.renew(None, lambda kept: (kept or earlier or Shelf()).caught_up(state))
 
 
 def positions(ascending: np.ndarray, wanted: np.ndarray) -> np.ndarray:

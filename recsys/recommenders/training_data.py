@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 import pyarrow as pa
@@ -31,16 +31,24 @@ class Snapshot:
 
     data: Dataset
     reading: Reading
-    revision: int
+    revision: int  # Up to which it holds every event. At 0, serving reads whole histories from the database.
     customer_ids: np.ndarray  # Ascending, by row of `data`.
     item_ids: np.ndarray  # Ascending, by variant.
     item_product: np.ndarray
     item_sales: np.ndarray
 
 
-def load(state: CatalogState, shelf: Shelf, goal: str | None, *, only: QuerySet[Event] | None = None) -> Snapshot:
-    """Of the events up to the state's revision, or `only` those."""
-    events = bulk.read(Event.objects.filter(revision__lte=state.revision) if only is None else only, EVENT_FIELDS)
+def load(
+    state: CatalogState,
+    shelf: Shelf,
+    goal: str | None,
+    *,
+    latest: int | None = None,
+    only: QuerySet[Event] | None = None,
+) -> Snapshot:
+    """Of the events up to the state's revision, or that many of the `latest`. `only` some are read as nobody's."""
+    wanted = Event.objects.filter(revision__lte=state.revision) if only is None else only
+    events = bulk.read(wanted if latest is None else wanted.order_by("-time", "-id")[:latest], EVENT_FIELDS)
     variant = shelf.rows_of(events["item_id"].to_numpy())
     order = np.argsort(events["id"].to_numpy(), kind="stable")
     order = order[variant[order] >= 0]  # An import may have been undone while this was reading.
@@ -72,9 +80,9 @@ def load(state: CatalogState, shelf: Shelf, goal: str | None, *, only: QuerySet[
         now=times.now() / times.DAY,
         customer_attributes=dict(zip(described.tolist(), attributes, strict=True)),
         customer_index={ref.removeprefix(Customer.USER): row for row, ref in refs if ref.startswith(Customer.USER)},
-        goal=goal,
+        goal=goal and goal.strip().lower(),
     )
-    return Snapshot(data, reading, state.revision, customer_ids, shelf.ids, product, sales)
+    return Snapshot(data, reading, state.revision if latest is None else 0, customer_ids, shelf.ids, product, sales)
 
 
 def event_columns(events: pa.Table, customer: np.ndarray, item: np.ndarray) -> EventColumns:
@@ -95,14 +103,19 @@ def event_columns(events: pa.Table, customer: np.ndarray, item: np.ndarray) -> E
 def _products(shelf: Shelf, product: np.ndarray, sales: np.ndarray) -> Products:
     """A product is described by its best-selling variant."""
     by_merit = np.lexsort((-sales, ~shelf.offered, shelf.meant != np.arange(len(product)), product))
-    leads = [shelf.records[row] for row in by_merit[np.diff(product[by_merit], prepend=-1) != 0].tolist()]
+    leads = by_merit[np.diff(product[by_merit], prepend=-1) != 0].tolist()
+
+    def of_leads(name: str) -> list[Any]:
+        values = shelf.records.values(name)
+        return [values[row] for row in leads]
+
     indexes = product.tolist()
-    groups = {record["group"]: index for record, index in zip(shelf.records, indexes, strict=True) if record["group"]}
+    groups = {group: index for group, index in zip(shelf.records.values("group"), indexes, strict=True) if group}
     return Products(
-        titles=[lead["title"] or "" for lead in leads],
-        categories=[lead["categories"] for lead in leads],
-        attributes=[lead["attributes"] for lead in leads],
-        price=np.array([lead["price"] for lead in leads], np.float32),
-        created=np.array([lead["created"] for lead in leads], np.float64) / times.DAY,
+        titles=[title or "" for title in of_leads("title")],
+        categories=of_leads("categories"),
+        attributes=of_leads("attributes"),
+        price=np.array(of_leads("price"), np.float32),
+        created=np.array(of_leads("created"), np.float64) / times.DAY,
         index=groups | dict(zip(shelf.row_of, indexes, strict=True)),
     )

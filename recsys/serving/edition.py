@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +28,11 @@ class Edition:
 
     def __init__(self, artifact: Artifact, shelf: Shelf, earlier: "Edition | None" = None) -> None:
         self.artifact, self.shelf, self.built = artifact, shelf, artifact.pipeline.n_items
+        self._lay_out()
+        self._stock(earlier)
+
+    def _lay_out(self) -> None:
+        artifact, shelf = self.artifact, self.shelf
         rows = shelf.rows_of(artifact.arrays["item_ids"])
         rows, product, sales = (
             each[rows >= 0] for each in (rows, artifact.arrays["item_product"], artifact.arrays["item_sales"])
@@ -45,16 +51,26 @@ class Edition:
         self.no_caps = Caps(np.zeros(self.size + 1, np.int32), NO_ITEMS, NO_ITEMS)
         # By product, a shelf row or -1: its best-selling variant, and the best-selling one that is on sale.
         self.described_by = self.best_variants(shelf.meant == np.arange(len(self.product)))
-        self.on_sale_as = self.best_variants(shelf.offered)
-        self._arrived = self._descriptions() if arrivals.takes_arrivals(artifact.pipeline) else []
-        self.pipeline: Pipeline = artifact.pipeline
+
+    def _stock(self, earlier: "Edition | None") -> None:
+        self.on_sale_as = self.best_variants(self.shelf.offered)
+        self.pipeline: Pipeline = self.artifact.pipeline
+        self._arrived: list[tuple[Any, ...]] = self._descriptions() if arrivals.takes_arrivals(self.pipeline) else []
         if earlier and earlier._arrived == self._arrived:
             self.pipeline = earlier.pipeline
         elif self._arrived:
             self.pipeline = arrivals.with_arrivals(self.pipeline, [tags_of(*each) for each in self._arrived])
 
     def on(self, shelf: Shelf) -> "Edition":
-        return self if shelf is self.shelf else Edition(self.artifact, shelf, self)
+        if shelf is self.shelf:
+            return self
+        if shelf.layout is not self.shelf.layout:
+            return Edition(self.artifact, shelf, self)
+        new = copy(self)  # Most changes are to price and stock.
+        new.shelf = shelf
+        vars(new).pop("_sales_rank", None)
+        new._stock(self)
+        return new
 
     def _descriptions(self) -> list[tuple[Any, ...]]:
         records = (self.shelf.records[row] for row in self.described_by[self.built :].tolist())

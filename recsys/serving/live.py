@@ -1,11 +1,14 @@
 """A recommender as a process holds it in memory, and how that stays current."""
 
 import logging
+import threading
 import time
-from dataclasses import dataclass, field
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from typing import Any, Final, NamedTuple
 
 import numpy as np
+from django.conf import settings
 
 from recsys.catalog.models import CatalogState, Event
 from recsys.engine.cuts import Cut
@@ -15,6 +18,7 @@ from recsys.recommenders.models import Build, Recommender, Version
 from recsys.recommenders.shelf import Shelf, current_shelf
 from recsys.serving.edition import Edition
 from recsys.serving.offers import Terms
+from tenants.lanes import Lane
 from tenants.lookups import Lookup
 from tenants.memory import Kept, Lease
 
@@ -41,6 +45,14 @@ class Stamp(NamedTuple):
     revision: int
 
 
+class _Failure(NamedTuple):
+    """To open a build."""
+
+    build_id: int
+    retry_at: float
+    is_damage: bool = False
+
+
 @dataclass
 class Live:
     """A recommender, as of one moment."""
@@ -49,17 +61,16 @@ class Live:
     stamp: Stamp
     lease: Lease
     terms: Terms
-    stands_in_until: float | None  # While no build can be served: until when its top sellers will do.
+    build_id: int | None  # The one that is served, which is the live one unless that has yet to be opened.
+    stands_in_until: float = 0  # With no build: until when its top sellers will do.
+    failure: "_Failure | None" = None
     long_tails: dict[str, Any] = field(default_factory=dict)  # See `visitors`.
+    opening: threading.Lock = field(default_factory=threading.Lock)  # Held by the thread that opens a newer build.
     _hour: tuple[float, float] = (0, 0)
 
     @property
     def edition(self) -> Edition:
         return self.terms.edition
-
-    @property
-    def build_id(self) -> int | None:
-        return self.recommender.live_build_id if self.stands_in_until is None else None
 
     @property
     def held_revision(self) -> int:
@@ -77,55 +88,92 @@ class Live:
     def drafted(self, version: Version) -> "Live":
         """With an unsaved version's filter, rules and live settings, on the build that is live."""
         terms = Terms(self.edition, version, self.stamp.time_zone)
-        return Live(self.recommender, self.stamp, self.lease, terms, self.stands_in_until)
+        return replace(self, terms=terms, long_tails={})
 
     def _is_as_of(self, stamp: Stamp) -> bool:
         # Events are read at each request, so only a stand-in's top sellers depend on the revision.
-        if self.stands_in_until is None or time.monotonic() < self.stands_in_until:
+        if self.build_id or time.monotonic() < self.stands_in_until:
             return stamp[:-1] == self.stamp[:-1]
         return stamp == self.stamp
 
 
-_lives: Kept[Live] = Kept(2000)
+def _bytes_of(live: Live) -> int:
+    """Of a large artifact only some pages are read, and the system takes those back when it needs them."""
+    mapped = sum(array.nbytes for array in live.edition.artifact.arrays.values())
+    return 80_000 + live.edition.shelf.nbytes + min(mapped, 20 * 2**20)
+
+
+_lives: Kept[Live] = Kept(settings.OPEN_BYTES, _bytes_of)
+_first_opening = Lane(6, 1, "This recommender is still being loaded.")
+_Opened = tuple[int, artifacts.Artifact] | _Failure
 
 
 def open_recommender(name: str, *, recheck: bool = False) -> Live:
-    if not recheck and (live := _lives.peek(name)) and live.lease.holds():
+    if (live := _lives.peek(name)) and not recheck and live.lease.holds():
         return live
-    return _lives.renew(name, lambda kept: _renewed(name, kept))
+    with nullcontext() if live else _first_opening.entered():
+        live = _lives.renew(name, lambda kept: _renewed(name, kept))
+    # One request opens a newer build, which may mean a download. The others carry on with what is open.
+    if _has_build_to_open(live) and (opening := live.opening).acquire(blocking=False):
+        try:
+            opened = _open(live.recommender, live.failure)
+            live = _lives.renew(name, lambda kept: _renewed(name, kept, opened))
+        finally:
+            opening.release()
+    return live
 
 
-def _renewed(name: str, kept: Live | None) -> Live:
+def _has_build_to_open(live: Live) -> bool:
+    wanted, failure = live.recommender.live_build_id, live.failure
+    waits = failure is not None and failure.build_id == wanted and time.monotonic() < failure.retry_at
+    return wanted not in (None, live.build_id) and not waits
+
+
+def _renewed(name: str, kept: Live | None, opened: _Opened | None = None) -> Live:
     lease = Lease(TRUSTED_SECONDS)
     if not (found := _STAMP(name)):
         raise services.missing(name)
     stamp = Stamp(*found[0])
-    if kept and kept._is_as_of(stamp):
+    if kept and isinstance(opened, _Failure):
+        kept.failure, opened = opened, None
+    if kept and not opened and kept._is_as_of(stamp):
         kept.lease = lease
         return kept
     recommender = kept.recommender if kept and kept.stamp[:2] == stamp[:2] else services.get(name)
-    shelf = current_shelf(CatalogState(items_revision=stamp.items_revision, rewrite_revision=stamp.rewrite_revision))
-    stands_in_until = None
-    if kept and kept.build_id and kept.build_id == recommender.live_build_id:
-        edition = kept.edition.on(shelf)
-    elif artifact := _load(recommender):
-        edition = Edition(artifact, shelf)
+    if kept and kept.recommender.pk != recommender.pk:  # Another one has taken its name.
+        kept = None
+    state = CatalogState(items_revision=stamp.items_revision, rewrite_revision=stamp.rewrite_revision)
+    shelf = current_shelf(state, kept.edition.shelf if kept else None)
+    if opened and opened[0] != recommender.live_build_id:
+        opened = None
+    if not opened and recommender.live_build_id and not (kept and kept.recommender.live_build_id):
+        opened = _open(recommender, None)  # There is no build to carry on with.
+    failure, until = opened if isinstance(opened, _Failure) else kept.failure if kept else None, 0.0
+    if opened and not isinstance(opened, _Failure):
+        build_id, edition = opened[0], Edition(opened[1], shelf)
+    elif kept and kept.build_id:
+        build_id, edition = kept.build_id, kept.edition.on(shelf)
     else:
         artifact, is_busy = _top_sellers(recommender, shelf)
-        edition, stands_in_until = Edition(artifact, shelf), time.monotonic() + 60 * is_busy
-    return Live(recommender, stamp, lease, Terms(edition, recommender.current, stamp.time_zone), stands_in_until)
+        build_id, edition, until = 0, Edition(artifact, shelf), time.monotonic() + 60 * is_busy
+    terms = Terms(edition, recommender.current, stamp.time_zone)
+    opening = kept.opening if kept else threading.Lock()
+    return Live(recommender, stamp, lease, terms, build_id or None, until, failure, opening=opening)
 
 
-def _load(recommender: Recommender) -> artifacts.Artifact | None:
-    if recommender.live_build is None:
-        return None
+def _open(recommender: Recommender, earlier: _Failure | None) -> _Opened:
+    build = recommender.live_build
+    assert build is not None
     try:
-        return artifacts.load(recommender.pk, recommender.live_build.artifact)
+        return build.pk, artifacts.load(recommender.pk, build.artifact)
     except artifacts.Unreadable as error:
-        log.error("Build %s cannot be opened (%s). Serving top sellers.", recommender.live_build_id, error)
-        if not recommender.builds.filter(state__in=Build.UNFINISHED).exists():
+        log.error("Build %s cannot be opened (%s). Serving an earlier one, or top sellers.", build.pk, error)
+        if isinstance(error, artifacts.Unreachable):
+            return _Failure(build.pk, time.monotonic() + 2)
+        is_known = earlier is not None and earlier.build_id == build.pk and earlier.is_damage
+        if not is_known and not recommender.builds.filter(state__in=Build.UNFINISHED).exists():
             builds.request(recommender, actor="server")
-        return None
+        return _Failure(build.pk, time.monotonic() + 30, is_damage=True)
 
 
 def _top_sellers(recommender: Recommender, shelf: Shelf) -> tuple[artifacts.Artifact, bool]:

@@ -1,0 +1,64 @@
+import re
+
+import pytest
+
+from recsys.recommenders import room
+from tests.shops import reco
+
+MB = room.MB
+
+
+def test_a_build_that_would_not_fit_learns_from_the_latest_events_and_forgets_no_purchase(shop, monkeypatch, settings):
+    monkeypatch.setattr(room, "LEAST_EVENTS", 2)
+    monkeypatch.setattr(room, "_AN_EVENT", 10 * MB)
+    shop.buy({"ann": "tea", "bob": "oats", "cy": "oats", "di": "oats"}, time="2024-01-01")
+    shop.buy({"bob": "tea jam", "cy": "tea"}, time="2024-06-01")
+    settings.BUILD_BYTES = room._ANY_BUILD + 35 * MB
+
+    report = shop.recommender(template="for-you")["report"]
+    assert report["data"]["events"] == 3
+    assert re.search(r"needs about \d+ MB .* the latest 3 of 7 events", " ".join(report["warnings"]))
+    assert shop.listed(user="ann") == ["jam", "oats"]
+    assert shop.build()["state"] == "skipped"
+
+
+def test_a_build_that_cannot_fit_is_refused_and_the_live_one_stays(shop, settings):
+    shop.buy({"ann": "tea"})
+    live = shop.recommender(template="top-sellers")["id"]
+    settings.BUILD_BYTES = 20 * MB
+
+    assert "the worker has 20 MB for it" in reco("build", "shop", "home", "--force").err
+    builds = shop.ok("GET", "recommenders/home/builds")["builds"]
+    assert [(build["state"], build["id"] == live) for build in builds] == [("failed", False), ("succeeded", True)]
+
+
+@pytest.mark.parametrize(
+    ("files", "free"),
+    [
+        ({"proc/self/cgroup": "0::/"}, 900),
+        (
+            {
+                "proc/self/cgroup": "0::/pod/worker",
+                "sys/fs/cgroup/pod/worker/memory.max": "max",
+                "sys/fs/cgroup/pod/worker/memory.stat": "anon 1",
+                "sys/fs/cgroup/pod/memory.max": 500 * MB,
+                "sys/fs/cgroup/pod/memory.stat": f"anon {100 * MB}\nfile {390 * MB}",
+            },
+            400,
+        ),
+        (
+            {
+                "proc/self/cgroup": "5:cpu:/\n4:memory:/docker/a1",  # A container sees its own group as the root.
+                "sys/fs/cgroup/memory/memory.limit_in_bytes": 300 * MB,
+                "sys/fs/cgroup/memory/memory.stat": f"total_rss {100 * MB}",
+            },
+            200,
+        ),
+    ],
+)
+def test_free_memory_respects_control_groups(tmp_path, monkeypatch, files, free):
+    for name, text in (files | {"proc/meminfo": f"MemAvailable: {900 * 1024} kB"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(room, "_SYSTEM", tmp_path)
+    assert room.free_bytes() == free * MB
