@@ -7,6 +7,7 @@ import numpy as np
 
 from recsys.engine.dataset import Dataset
 from recsys.engine.events import VIEWED, WANTED
+from recsys.engine.stock import ARRIVES, BACKORDERED, COST
 
 
 def _has_repeats(data: Dataset) -> bool:
@@ -24,6 +25,12 @@ NEEDS: Final[dict[str, tuple[str, Callable[[Dataset], bool]]]] = {
     "ratings": ("ratings", lambda data: not np.isnan(data.events.rating).all()),
     "item-details": ("items with titles, categories or attributes", lambda data: data.products.tags.nnz > 0),
     "customer-attributes": ("customers with attributes", lambda data: bool(data.customer_attributes)),
+    "offers": ("offers shown, with their prices", lambda data: len(data.shown.item) > 0),
+    "costs": ("items with a cost", lambda data: any(COST in own for own in data.products.attributes)),
+    "arrivals": (
+        "items with an arrival date or on back order",
+        lambda data: any(ARRIVES in own or own.get(BACKORDERED) for own in data.products.attributes),
+    ),
 }
 
 

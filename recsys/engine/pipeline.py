@@ -6,6 +6,7 @@ from typing import Any, Final
 import numpy as np
 
 from recsys.engine import filters
+from recsys.engine.choosing import Chooser, ChooserLeaf
 from recsys.engine.compiled import Bools, Ints, compile_serving_kernels
 from recsys.engine.model import Arrays, Model, Reason, model_names, model_type
 from recsys.engine.part import Leaf, Part, Ranking
@@ -43,7 +44,7 @@ class Pipeline:
         for name, step in plan.steps.items():
             if step.is_model:
                 model: Model[Any] = model_type(step.kind)(step.config, arrays.get(name, {}), n_items)
-                self.leaves.append(Leaf(name, len(self.leaves), model))
+                self.leaves.append((ChooserLeaf if isinstance(model, Chooser) else Leaf)(name, len(self.leaves), model))
                 self.parts[name] = self.leaves[-1]
             else:
                 inputs = [self.parts[source] for source in step.inputs]

@@ -14,7 +14,18 @@ from recsys.engine.model import Config, model_names
 from recsys.engine.plan import COMBINERS, TOP_SELLERS, Plan, Step
 from recsys.engine.settings import AUTO, COMMON, WITHOUT_FALLBACK, Setting
 
-Need = Literal["purchases", "views", "baskets", "repeat-purchases", "ratings", "item-details", "customer-attributes"]
+Need = Literal[
+    "purchases",
+    "views",
+    "baskets",
+    "repeat-purchases",
+    "ratings",
+    "item-details",
+    "customer-attributes",
+    "offers",
+    "costs",
+    "arrivals",
+]
 MAX_SIZE: Final = 100_000
 _MAX_USES: Final = 100  # Of parts, counting a part once for each part that uses it.
 
@@ -25,7 +36,7 @@ class TemplateError(ValueError):
         self.key = key
 
 
-def _unknown(key: str, word: Any, what: str, known: list[str]) -> TemplateError:
+def unknown(key: str, word: Any, what: str, known: list[str]) -> TemplateError:
     close = get_close_matches(str(word), known, n=1)
     hint = f"did you mean {close[0]!r}? The choices are" if close else "the choices are"
     return TemplateError(key, f"{word!r} is not {what}; {hint} {', '.join(known)}")
@@ -68,7 +79,7 @@ class Template(Config):
         for name in sorted(self.settings.keys() & COMMON):
             raise TemplateError(f"settings.{name}", "every template has this setting; set its default under [defaults]")
         for name in sorted(self.defaults.keys() - COMMON):
-            raise _unknown(f"defaults.{name}", name, "a setting that every template has", list(COMMON))
+            raise unknown(f"defaults.{name}", name, "a setting that every template has", list(COMMON))
         try:
             if self.filter:
                 filters.parse(self.filter)
@@ -101,7 +112,7 @@ class Template(Config):
         chosen = {}
         for name, value in given.items():
             if name not in self.all_settings:
-                raise _unknown(f"settings.{name}", name, f"a setting of {self.name}", list(self.all_settings))
+                raise unknown(f"settings.{name}", name, f"a setting of {self.name}", list(self.all_settings))
             try:
                 if value not in (None, ""):
                     chosen[name] = self.all_settings[name].read(value)
@@ -124,7 +135,7 @@ class Template(Config):
         parts = {TOP_SELLERS: {"model": "popular"}} | self.parts
         plan = Plan({name: _step(f"parts.{name}", part, decided) for name, part in parts.items()}, self.serve)
         if self.serve not in parts:
-            raise _unknown("serve", self.serve, "a part", list(parts))
+            raise unknown("serve", self.serve, "a part", list(parts))
         if not plan.steps[TOP_SELLERS].is_model:
             raise TemplateError(f"parts.{TOP_SELLERS}", "the fallback must be a model")
         _check_inputs(plan, self.serve, (), [])
@@ -139,7 +150,7 @@ def _step(key: str, part: dict[str, Any], values: Mapping[str, Any]) -> Step:
         raise TemplateError(key, "a part has either `model` or `combine`, and no / in its name")
     word, known = ("model", model_names()) if "model" in part else ("combine", list(COMBINERS))
     if part[word] not in known:
-        raise _unknown(f"{key}.{word}", part[word], "in the library" if word == "model" else "a way to combine", known)
+        raise unknown(f"{key}.{word}", part[word], "in the library" if word == "model" else "a way to combine", known)
     try:
         return Step.of(part[word], _filled(key, {name: part[name] for name in part if name != word}, values))
     except ValidationError as error:
@@ -154,7 +165,7 @@ def _filled(key: str, value: Any, values: Mapping[str, Any]) -> Any:
         return [_filled(key, inner, values) for inner in value]
     if isinstance(value, str) and value.startswith("$"):
         if value[1:] not in values:
-            raise _unknown(key, value[1:], "a setting", list(values))
+            raise unknown(key, value[1:], "a setting", list(values))
         return values[value[1:]]
     return value
 
@@ -166,7 +177,7 @@ def _check_inputs(plan: Plan, name: str, above: tuple[str, ...], uses: list[str]
         raise TemplateError(key, f"a request would run more than {_MAX_USES} parts")
     for source in step.inputs:
         if source not in plan.steps:
-            raise _unknown(key, source, "a part", list(plan.steps))
+            raise unknown(key, source, "a part", list(plan.steps))
         if source in (*above, name):
             raise TemplateError(key, f"{source!r} would be an input to itself")
         if step.kind == "learned" and not plan.steps[source].is_model:

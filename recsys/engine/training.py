@@ -13,9 +13,12 @@ from recsys.engine.backtest import Result, Sitting
 from recsys.engine.cuts import Cut
 from recsys.engine.dataset import Dataset
 from recsys.engine.exams import SAMPLES, Exam, Examiner
+from recsys.engine.findings import Assessed
 from recsys.engine.metrics import Marks
-from recsys.engine.model import Arrays
-from recsys.engine.plan import TOP_SELLERS, Plan
+from recsys.engine.model import Arrays, model_type
+from recsys.engine.part import Leaf
+from recsys.engine.pipeline import Pipeline
+from recsys.engine.plan import TOP_SELLERS, Plan, combiner_type
 from recsys.engine.ranker.school import School
 from recsys.engine.template import Template
 
@@ -60,6 +63,9 @@ class _Training:
     def run(self) -> Trained:
         report: dict[str, Any] = {"data": _describe(self.data, self.reading), "backtest": None, "refresh": {}}
         report["warnings"] = needs.missing(self.template.needs, self.data)
+        served = self.plan.steps[self.plan.serve]
+        if issubclass(model_type(served.kind) if served.is_model else combiner_type(served.kind), Assessed):
+            return self.self_assessed(report)
         result, method = self.by_time(report) or self.by_customers()
         plan, yields = self.plan, False
         if result is not None:
@@ -72,6 +78,19 @@ class _Training:
         arrays = Cut(self.data, self.timeless).arrays(plan, networks)
         report |= {"settings": self.chosen, "trials": self.trials, "serves_top_sellers": yields}
         return Trained(plan, arrays, report | {"summary": _summary(report["backtest"], yields)})
+
+    def self_assessed(self, report: dict[str, Any]) -> Trained:
+        self.progress(0.1, "Fitting to all the data.")
+        plan = self.plan
+        arrays = Cut(self.data).arrays(plan, self.school.graduate(plan, self.data))
+        part = Pipeline(plan, arrays, self.data.n_items).parts[plan.serve]
+        judge = part.model if isinstance(part, Leaf) else part
+        assert isinstance(judge, Assessed)
+        self.progress(0.55, "Judging the result.")
+        found = judge.assess(self.data)
+        report |= {"settings": self.chosen, "trials": [], "serves_top_sellers": False, "summary": found.summary}
+        report |= {"tables": found.tables, "figures": found.figures, "warnings": report["warnings"] + found.warnings}
+        return Trained(plan, arrays, report)
 
     def by_time(self, report: dict[str, Any]) -> tuple[Result, dict[str, Any]] | None:
         if self.values["protocol"] != "time" or self.days < 1:

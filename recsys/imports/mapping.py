@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from recsys.imports.files.sheet import TYPED, Sheet, key
+from recsys.imports.files.sheet import Sheet, first_values, key
 from recsys.imports.formats import table
 from recsys.imports.formats.base import Format
 from recsys.imports.listings import is_private
@@ -41,12 +41,6 @@ _HINTS: dict[Kind, tuple[tuple[str, str, str], ...]] = {
     "customers": (("email", "", _EMAIL), ("id", rf"id$|no$|nr$|number|{_PERSON}", r"\S+")),
 }
 _IMPLIED_BY = {"total": "price", "user": "email", "item": "title", "title": "item", "stock": "available"}
-
-
-def first_values(sheet: Sheet) -> list[list[str]]:
-    head = next(sheet.parts(range(len(sheet.header))), None)
-    cells: list[list[str]] = [head[str(at)][:50].to_pylist() if head else [] for at in range(len(sheet.header))]
-    return [[text for cell in column if cell and (text := cell.strip().strip(TYPED)[:80])] for column in cells]
 
 
 def _guess(kind: Kind, header: list[str], known: dict[str, int], values: list[list[str]]) -> dict[str, int]:

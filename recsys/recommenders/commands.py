@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from recsys.recommenders import builds, schedules
+from recsys.recommenders import builds, report_tables, schedules
 from recsys.recommenders.models import Build, Recommender
 from tenants.audit import COMMAND_LINE
 from tenants.errors import Refused
@@ -147,6 +147,25 @@ def build(arguments: Namespace) -> None:
         raise Refused(f"build_{ended.state}", f"Build {ended.pk} is not live. {ended.message}")
     if not arguments.json:
         print(f"Build {ended.pk} is live. {ended.message}" if ended.state == Build.State.SUCCEEDED else ended.message)
+        _print_tables(ended)
+
+
+def _print_tables(build: Build) -> None:
+    for table in (build.report or {}).get("tables", ()):
+        print(*report_tables.lines(table), sep="\n")
+
+
+def show_findings(arguments: Namespace) -> None:
+    """Print what the live build found: its backtest and, for offers, the coefficients."""
+    from recsys.recommenders import services
+
+    if (live := services.get(arguments.name).live_build) is None or not live.report:
+        raise Refused("not_built", f"{arguments.name} has no live build yet.")
+    if arguments.json:
+        show(arguments, live.report)
+    else:
+        print(f"Build {live.pk}. {live.message}", *(f"Warning: {each}" for each in live.report["warnings"]), sep="\n")
+        _print_tables(live)
 
 
 def register(commands: Commands) -> None:
@@ -160,7 +179,7 @@ def register(commands: Commands) -> None:
     group = add_group(commands, "recommender", "Create, edit and restore recommenders.")
     add_tenant_command(group, "list", list_all, offers_json=True)
     handlers = {"create": create, "edit": edit, "show": show_one, "versions": list_versions, "restore": restore}
-    handlers |= {"builds": list_builds, "delete": delete}
+    handlers |= {"builds": list_builds, "findings": show_findings, "delete": delete}
     parsers = {
         name: add_tenant_command(group, name, each, offers_json=each != delete) for name, each in handlers.items()
     }

@@ -8,7 +8,7 @@ from recsys.console.access import Visit, done, tenant_page
 from recsys.console.forms import number_of, page_of
 from recsys.console.pages.preview import recommender_page
 from recsys.engine.plan import Plan
-from recsys.recommenders import builds, services, templates
+from recsys.recommenders import builds, report_tables, services, templates
 from recsys.recommenders.models import Build
 from tenants import jobs
 
@@ -44,7 +44,13 @@ def _trials(report: dict[str, Any]) -> list[dict[str, Any]]:
     return charts.bars([(label(trial["settings"]), trial["ndcg"]) for trial in ranked[:_BEST_TRIALS]], ".3f")
 
 
+def _table(table: dict[str, Any]) -> dict[str, Any]:
+    return table | {"rows": [list(zip(row, table["columns"], strict=True)) for row in report_tables.cells(table)]}
+
+
 def _backtest(build: Build | None) -> dict[str, Any]:
+    if build and build.report and "tables" in build.report:
+        return {"tables": list(map(_table, build.report["tables"]))}
     if not (build and build.version and build.report and (test := build.report["backtest"])):
         return {}
     template = templates.declaration(build.version.template.source)

@@ -17,6 +17,7 @@ from recsys.serving.scorecards import scorecard
 from recsys.serving.shapes import Entry, ScorecardRequest, WhyNotRequest
 from tenants.errors import Refused
 from tenants.shapes import validate
+from tenants.terminal import pairs
 
 _EXAMPLES = 4
 
@@ -43,6 +44,7 @@ class Trial:
         self.name = status.recommender.name
         self.users, self.example_items = _examples()
         self.user, self.items, self.filter = (text_of(data, name) for name in ("user", "basket", "only"))
+        self.context = text_of(data, "context")
         if "user" not in data and "basket" not in data:
             if status.template.task in ("customer", "repeat"):
                 self.user = self.users[0] if self.users else ""
@@ -51,7 +53,9 @@ class Trial:
 
     @property
     def fields(self) -> dict[str, Any]:
-        return {"user": self.user or None, "items": lines_of(self.items), "filter": self.filter or None, "limit": 12}
+        asked = {"user": self.user or None, "items": lines_of(self.items), "filter": self.filter or None, "limit": 12}
+        context = pairs(lines_of(self.context), "Each line of today's prices")
+        return asked | {"context": {name: value.strip() for name, value in context.items()}}
 
     def rows(self, draft: Version | None = None) -> list[tuple[Entry, Item | None]]:
         entries = scorecard(self.name, validate(ScorecardRequest, self.fields), draft).items

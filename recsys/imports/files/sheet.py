@@ -40,6 +40,12 @@ def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+def first_values(sheet: Sheet) -> list[list[str]]:
+    head = next(sheet.parts(range(len(sheet.header))), None)
+    cells: list[list[str]] = [head[str(at)][:50].to_pylist() if head else [] for at in range(len(sheet.header))]
+    return [[text for cell in column if cell and (text := cell.strip().strip(TYPED)[:80])] for column in cells]
+
+
 def by_value(texts: pa.Array, read: Callable[[str], Any], kind: pa.DataType) -> pa.Array:
     """Reads each distinct text once."""
     coded = texts.dictionary_encode()

@@ -3,6 +3,7 @@
 from recsys.imports.files.sheet import key
 from recsys.imports.formats import (
     api_fields,
+    choices,
     ga4,
     google_merchant,
     ledger,
@@ -20,7 +21,7 @@ from recsys.imports.formats import (
 
 _MODULES = (
     *(shopify_orders, shopify_products, woocommerce_orders, woocommerce_products, square, shopify_customers),
-    *(google_merchant, segment, ga4, ledger, movielens, personalize, api_fields),
+    *(google_merchant, segment, ga4, choices, ledger, movielens, personalize, api_fields),
 )
 FORMATS = tuple(format for module in _MODULES for format in module.FORMATS)
 KNOWN_NAMES = frozenset(

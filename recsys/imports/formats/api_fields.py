@@ -2,13 +2,14 @@
 
 from functools import partial
 
-from recsys.imports import lines, listings
+from recsys.imports import lines, listings, occasions
 from recsys.imports.files.sheet import Sheet, key
 from recsys.imports.formats import table
 from recsys.imports.formats.base import Format
 from recsys.imports.questions import Kind
+from recsys.imports.rows import Rows
 
-_EVENT = "id user item type time order quantity price rating session scorecard"
+_EVENT = "id user item type time order quantity price rating session scorecard attributes"
 _ITEM = "id title group price available categories category url image created aliases listed attributes"
 _CUSTOMER = "id email consent consent_time attributes"
 _ITEMS_ONLY = set(_ITEM.split()) - set(_CUSTOMER.split())
@@ -30,6 +31,11 @@ def _holds_events(sheet: Sheet, kind: Kind | None) -> bool:
     others = [name if key(name) not in _EVENT.split() else "" for name in sheet.header]
     absent = set(_EVENT.split()) - names | {"status", "cancelled"}
     return not absent & table.known_columns("events", others).keys()
+
+
+def _with_attributes(rows: Rows, values: lines.Lines) -> None:
+    if "attributes" in rows.columns.filled:
+        values["attributes"] = occasions.checked(rows, rows.text("attributes"))
 
 
 def _holds_items(sheet: Sheet, kind: Kind | None) -> bool:
@@ -64,7 +70,7 @@ FORMATS = (
         "events",
         _named(_EVENT),
         "item",
-        partial(lines.read, opaque=True),
+        partial(lines.read, refine=_with_attributes, opaque=True),
         fits=_holds_events,
         exact_in_json=True,
     ),

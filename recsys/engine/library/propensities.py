@@ -1,0 +1,120 @@
+from collections.abc import Iterator
+from typing import Any, Final
+
+import numpy as np
+from pydantic import Field
+
+from recsys.engine.compiled import in_threads
+from recsys.engine.findings import table
+from recsys.engine.model import Arrays
+from recsys.engine.offers import specifying, wording
+from recsys.engine.offers.config import OfferConfig, listed, places_named
+from recsys.engine.offers.logit import EVERY, TERM
+from recsys.engine.offers.model import OfferModel, flags_of
+from recsys.engine.offers.occasions import Occasions
+from recsys.engine.offers.variables import Situations
+from recsys.engine.propensity import chance, logistic
+
+_RAMPS: Final = ("variable", "low", "high", "usual", "beta")
+_ENOUGH_BUYERS: Final = 50  # With fewer, a variable is taken only on strong evidence.
+_CHUNK, _MOST_SHOWN = 5000, 4
+
+
+class PropensitiesConfig(OfferConfig):
+    priority: str | None = Field(None, description="Products to try first, in this order. The rest go by chance.")
+
+
+class Propensities(OfferModel[PropensitiesConfig]):
+    """A logistic regression for each product, served as a waterfall: those that pass the threshold, in order.
+
+    The regressions' ramps stand side by side, over one row of the traits and every product's terms.
+    """
+
+    config_type = PropensitiesConfig
+    exclusive = False
+
+    @classmethod
+    def learn(cls, occasions: Occasions, config: PropensitiesConfig) -> Arrays:
+        (traits, terms, _), asked, products = occasions.situations, occasions.asked, occasions.layout.products.tolist()
+        given = specifying.named(config.variables, occasions) if config.variables else None
+        first = [
+            place
+            for word in listed(config.priority)
+            for place in places_named(word, occasions.data.products, products, "priority")
+        ]
+
+        def regression(place: int) -> Arrays:
+            own, columns = asked[:, place], np.arange(traits.shape[1] + terms.shape[2])
+            if given is not None:
+                named = (each for each in given if each.alternative in (EVERY, place))
+                columns = np.array([each.variable + traits.shape[1] * (each.kind == TERM) for each in named], int)
+            bought, customer = occasions.bought[own, place], occasions.customer[own]
+            if len(bought) < 2:
+                return dict.fromkeys(_RAMPS, np.empty(0, np.int32)) | {"intercept": np.array([-np.inf])}
+            fitted = chance.fit(
+                np.hstack([traits[own], terms[own, place]])[:, columns],
+                bought,
+                weights=occasions.weight[own],
+                groups=np.where(customer >= 0, customer, -1 - np.arange(len(customer))),
+                method="logistic",
+                wary=given is None and bought.sum() < _ENOUGH_BUYERS,
+            ).model.arrays
+            variable = columns[fitted["variable"]]
+            return fitted | {"variable": variable + place * terms.shape[2] * (variable >= traits.shape[1])}
+
+        fits = in_threads(regression, range(len(products)))
+        learnt = {name: np.concatenate([each[name] for each in fits]) for name in (*_RAMPS, "intercept")}
+        owner = np.repeat(np.arange(len(fits)), [len(each["beta"]) for each in fits])
+        by_product = np.eye(len(fits), dtype=np.float32)[owner] * learnt["beta"][:, None].astype(np.float32)
+        return learnt | {"by_product": by_product, "priority": np.array(list(dict.fromkeys(first)), int)}
+
+    def chances(self, situations: Situations) -> np.ndarray:
+        traits, terms, available = situations
+        rows = np.hstack([traits, terms.reshape(len(traits), -1)])
+        chunks = (rows[at : at + _CHUNK] for at in range(0, len(rows), _CHUNK))
+        logits = np.concatenate([logistic.heights(self.learnt, own).T @ self.learnt["by_product"] for own in chunks])
+        return np.asarray(logistic.sigmoid(logits + self.learnt["intercept"]) * available)
+
+    def offers(self, chances: np.ndarray, threshold: float) -> np.ndarray:
+        """Scores never rise down a list, so a priority adds a whole number to the chance."""
+        scores, first = super().offers(chances, threshold), self.learnt["priority"]
+        scores[:, first] += (scores[:, first] > 0) * np.arange(len(first), 0, -1)
+        return scores
+
+    def explain(self, occasions: Occasions) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+        columns = [("choice", "Product", ""), ("variable", "Variable", ""), ("coefficient", "Log odds", "+.2f")]
+        note = f"Each product's {_MOST_SHOWN} strongest variables. The others are held still."
+        rows = self._effects(occasions)
+        return [table("coefficients", "Who buys what", note, [*columns, wording.COEFFICIENTS[-1]], rows)], {}
+
+    def _effects(self, occasions: Occasions) -> Iterator[tuple[Any, ...]]:
+        """An effect may bend, so it is given between the two values of the variable that differ most."""
+        learnt, (traits, terms, _), flags = self.learnt, occasions.situations, flags_of(occasions)
+        names = [*self.layout.trait_names(occasions.names), *self.layout.term_names * len(occasions.names)]
+        rows = np.hstack([traits, terms.reshape(len(traits), -1)])[:: len(traits) // _CHUNK + 1]
+        heights = logistic.heights(learnt, rows)
+        for place, product in enumerate(occasions.names):
+            found, beta = [], learnt["by_product"][:, place]
+            for variable in np.unique(learnt["variable"][beta != 0]).tolist():
+                values = rows[:, variable]
+                by_value = np.argsort(values)
+                effect = (beta * (learnt["variable"] == variable)) @ heights
+                # The ends of a flat stretch say more than the outliers beyond them.
+                ends = [np.flatnonzero(effect[by_value] == end) for end in (effect.min(), effect.max())]
+                low, high = sorted(ends, key=lambda places: places[0])
+                low, high = by_value[low[-1] if low[-1] < high[0] else low[0]], by_value[high[0]]
+                cause = _between(names[variable], values[low], values[high], names[variable] in flags)
+                if abs(size := float(effect[high] - effect[low])) > 0.05:
+                    found.append((effect.std(), names[variable], size, f"{cause} {wording.moves(size, 'the odds')}."))
+            for _, *row in sorted(found, reverse=True)[:_MOST_SHOWN]:
+                yield product, *row
+            if not found:
+                yield product, None, None, "Nothing tells its buyers apart, so everyone has the same chance."
+
+
+def _between(name: str, low: float, high: float, is_flag: bool) -> str:
+    plain = name.removesuffix(" (log)")
+    if np.isnan(high):
+        return f"Having no “{plain}”, against {wording.amount(low if plain == name else np.expm1(low))},"
+    ends = [wording.amount(end if plain == name else round(np.expm1(end))) for end in (low, high)]
+    return f"“{name}”" if is_flag else f"“{plain}” of {ends[1]}, against {ends[0]},"

@@ -1,0 +1,70 @@
+"""Fitted coefficients in plain words."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, Final
+
+from recsys.engine.findings import Column
+from recsys.engine.model import Arrays
+from recsys.engine.offers.logit import CONSTANT, EVERY, TERM
+
+NOTHING: Final = "nothing"
+COEFFICIENTS: Final[Sequence[Column]] = (
+    ("variable", "Variable", ""),
+    ("choice", "Choice", ""),
+    ("coefficient", "Coefficient", ".4f"),
+    ("error", "Standard error", ".4f"),
+    ("meaning", "In plain words", ""),
+)
+_HABITS: Final = {
+    "recent choices": ("Having chosen a product last time", 0.25),
+    "past choices": ("Having given a product a tenth more of one's purchases", 0.1),
+    "browsing": ("Having just looked at a product", 1),
+}
+
+
+def moves(log_odds: float, whose: str) -> str:
+    """As "raises its odds by 12%"."""
+    factor = math.exp(min(max(log_odds, -20), 20))
+    if factor >= 2:
+        return f"multiplies {whose} by {amount(factor)}"
+    return f"{'raises' if factor > 1 else 'lowers'} {whose} by {min(abs(factor - 1), 0.99):.0%}"
+
+
+def amount(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def change(name: str, coefficient: float, is_flag: bool) -> tuple[str, float]:
+    """A change in the variable, in a round unit whose effect shows, and the size of that change."""
+    if name in _HABITS:
+        return _HABITS[name]
+    if name.endswith(" (log)"):
+        return f"Twice the {name.removesuffix(' (log)')}", math.log(2)
+    if is_flag:
+        return f"“{name}”", 1
+    unit = 10.0 ** min(max(math.ceil(math.log10(0.05 / (abs(coefficient) + 1e-300))), -4), 9)
+    return f"Each {amount(unit)} more of “{name}”", unit
+
+
+def coefficients(
+    arrays: Arrays,
+    names: tuple[Sequence[str], Sequence[str]],
+    flags: set[str],
+    choices: Sequence[str],
+    bases: Sequence[str],
+) -> Iterator[tuple[Any, ...]]:
+    """Rows for COEFFICIENTS. `names` are of traits and of terms, and `bases` has what each choice is compared with."""
+    rows = zip(arrays["effects"].tolist(), arrays["values"].tolist(), arrays["errors"].tolist(), strict=True)
+    for (kind, variable, at), value, error in sorted(rows, key=lambda row: -row[0][0]):
+        choice = None if at == EVERY else choices[at]
+        if kind == CONSTANT:
+            yield "constant", choice, value, error, f"Its appeal beside {bases[at]}, apart from the variables."
+            continue
+        name = names[kind == TERM][variable]
+        cause, unit = change(name, value, name in flags)
+        whose = "its odds" if choice is None else f"the odds of {'buying nothing' if choice == NOTHING else choice}"
+        if choice is None and name not in _HABITS:
+            whose = "a product's odds"
+        meaning = f"{cause} {moves(value * unit, whose)}." if abs(value) > 1.96 * error else "No clear effect."
+        yield name, choice, value, error, meaning
