@@ -18,7 +18,7 @@ from tenants import bulk
 from tenants.memory import Kept
 
 FIELDS: Final = ("id", "title", "group", "price", "available", "categories", "url", "image")
-_READ: Final = pa.schema([*records.ITEM_FIELDS, *((name, pa.int64()) for name in ("id", "stands_for", "seen"))])
+_READ: Final = pa.schema([*records.ITEM_FIELDS, *((name, pa.int64()) for name in ("id", "seen"))])
 _ROW: Final = np.dtype(
     [("id", "i8"), ("stands_for", "i8"), ("seen", "i8"), ("key", "i4"), ("available", "?"), ("origin", "U1")]
 )
