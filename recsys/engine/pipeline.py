@@ -14,11 +14,12 @@ from recsys.engine.plan import COMBINERS, TOP_SELLERS, Plan, combiner_type
 from recsys.engine.query import Query
 
 # The sources of items that no model proposes.
-CATALOG, PINNED, SUPPLIED = -1, -2, -3
+CATALOG, PINNED, SUPPLIED, ARRIVING = -1, -2, -3, -4
 _UNPROPOSED: Final = {
     CATALOG: ("catalog", Reason("From our range")),
     PINNED: ("pin", Reason("Chosen by the shop")),
     SUPPLIED: ("candidates", Reason("Among your results")),
+    ARRIVING: ("arriving", Reason("Arriving soon")),
 }
 
 

@@ -8,7 +8,7 @@ from typing import Any, Final
 from recsys.engine.model import Config, model_type
 from recsys.engine.part import Combiner
 
-COMBINERS: Final = ("weighted", "switching", "mixed", "cascade", "learned")
+COMBINERS: Final = ("weighted", "switching", "mixed", "cascade", "learned", "margin", "soonest")
 TOP_SELLERS: Final = "top-sellers"  # The part that every plan has, to fall back on.
 
 

@@ -24,5 +24,6 @@ class Stock(NamedTuple):
     """By product. It may run past the fitted ones."""
 
     on_sale: Bools
+    in_stock: Bools  # On sale, and neither on back order nor still to arrive.
     numbers: Callable[[str], Doubles]  # Of `price` or an attribute, NaN where unknown. Of ARRIVES, days from today.
     described: Callable[[int], Mapping[str, Any]]  # The price and attributes, with what the request says of them.

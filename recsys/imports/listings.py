@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pydantic_core
 
 from recsys.catalog import times
-from recsys.imports import numbers
+from recsys.imports import numbers, trade
 from recsys.imports.charges import is_charge
 from recsys.imports.columns import Columns
 from recsys.imports.files.sheet import TYPED, key
@@ -146,7 +146,12 @@ def read_items(columns: Columns, *, opaque: bool = False) -> None:
             "available": pc.coalesce(pc.and_(flag, in_stock), flag, in_stock),
             "listed": rows.flag("listed"),
             "created": moments(rows.time("created")),
-            "attributes": attributes(rows, readers),
+            "attributes": [
+                traded | own | {name: value for name, value in traded.items() if value is not None}
+                if isinstance(own, dict)
+                else own
+                for traded, own in zip(trade.attributes(rows), attributes(rows, readers), strict=True)
+            ],
         }
         if "stock" in columns.fields:  # A blank means that stock is not tracked.
             values["available"] = values["available"].fill_null(True)

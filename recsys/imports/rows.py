@@ -63,11 +63,11 @@ class Rows:
     def require(self, values: pa.Array, field: str) -> None:
         self.skip(values.is_null(), f"{self.columns.title(field)} is blank.")
 
-    def _raw(self, field: str) -> pa.Array:
+    def raw(self, field: str) -> pa.Array:
         return self._table[field].combine_chunks() if field in self.columns.fields else pa.nulls(len(self), pa.string())
 
     def text(self, field: str) -> pa.Array:
-        texts = self._raw(field)
+        texts = self.raw(field)
         return pc.utf8_ltrim(texts, TYPED) if pc.starts_with(texts, TYPED).true_count else texts
 
     def ids(self, field: str, *, needed: pa.Array | None = None) -> pa.Array:
@@ -92,7 +92,7 @@ class Rows:
         if field not in self.columns.filled:
             return pa.nulls(len(self), pa.float64())
         mark = self.columns.decimal_mark(field)
-        values = by_value(self._raw(field), lambda text: numbers.parse(text, mark), pa.float64())
+        values = by_value(self.raw(field), lambda text: numbers.parse(text, mark), pa.float64())
         unreadable = pc.invert(pc.is_finite(values))
         written = "" if mark == "." else " with a decimal comma, like the rest of its column"
         self.skip(unreadable, f"{self.columns.title(field)} '{{}}' is not a number{written}.", self.text(field))
@@ -102,7 +102,7 @@ class Rows:
         """`clock` names a field that holds the time of day."""
         if field not in self.columns.filled:
             return pa.nulls(len(self), pa.int64())
-        texts = self._raw(field) if only is None else pc.if_else(only, self._raw(field), None)
+        texts = self.raw(field) if only is None else pc.if_else(only, self.raw(field), None)
         if clock in self.columns.filled:
             day = pc.replace_substring_regex(texts, r"[T ]\d\d?:\d\d.*", "")
             texts = pc.coalesce(pc.binary_join_element_wise(day, self.text(clock), " "), texts)

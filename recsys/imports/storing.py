@@ -13,6 +13,7 @@ from recsys.catalog.models import Customer, Item
 from recsys.catalog.records import Counts
 from recsys.catalog.shapes import CustomerIn, ItemIn, check_rows
 from recsys.catalog.writing import Write
+from recsys.engine.stock import ARRIVES
 from recsys.imports import attachments, journal, lookups
 from recsys.imports.reading import Reading
 from recsys.imports.refunds import Settlement
@@ -64,8 +65,9 @@ def store(write: Write, reading: Reading, retire: Iterable[str] = ()) -> Outcome
         outcome.counts += records.upsert_items(write, items)
         journal.keep(write, Item, items)
     for refs in _slices(retire):
+        gone = {"available": False, "attributes": {ARRIVES: None}}
         outcome.retired += records.upsert_items(
-            write, [ItemIn.model_validate({"id": ref, "available": False}) for ref in refs]
+            write, [ItemIn.model_validate(gone | {"id": ref}) for ref in refs]
         ).changed
     catalogue_changed = write.items_changed
     _store_events(write, reading, outcome)

@@ -27,7 +27,8 @@ class Stockroom:
     def __init__(self, edition: Edition, day: date) -> None:
         self.edition, self.day = edition, day
         self._rows = np.where(edition.on_sale_as >= 0, edition.on_sale_as, edition.described_by)
-        self.stock = Stock(edition.on_sale_as >= 0, cache(self._numbers), self._described)
+        in_stock = edition.best_variants(self.in_stock) >= 0
+        self.stock = Stock(edition.on_sale_as >= 0, in_stock, cache(self._numbers), self._described)
 
     @cached_property
     def _days_to_come(self) -> Doubles:

@@ -12,7 +12,7 @@ from recsys.engine.offers.config import OfferConfig, listed, places_named
 from recsys.engine.offers.logit import EVERY, TERM
 from recsys.engine.offers.model import OfferModel, flags_of
 from recsys.engine.offers.occasions import Occasions
-from recsys.engine.offers.variables import Situations
+from recsys.engine.offers.variables import ACTIVITY, Situations
 from recsys.engine.propensity import chance, logistic
 
 _RAMPS: Final = ("variable", "low", "high", "usual", "beta")
@@ -88,10 +88,14 @@ class Propensities(OfferModel[PropensitiesConfig]):
         return [table("coefficients", "Who buys what", note, [*columns, wording.COEFFICIENTS[-1]], rows)], {}
 
     def _effects(self, occasions: Occasions) -> Iterator[tuple[Any, ...]]:
-        """An effect may bend, so it is given between the two values of the variable that differ most."""
+        """An effect may bend, so it is given between the two usual values of its variable that differ most in it."""
         learnt, (traits, terms, _), flags = self.learnt, occasions.situations, flags_of(occasions)
         names = [*self.layout.trait_names(occasions.names), *self.layout.term_names * len(occasions.names)]
         rows = np.hstack([traits, terms.reshape(len(traits), -1)])[:: len(traits) // _CHUNK + 1]
+        ordered = np.sort(rows, axis=0)  # What is unknown comes last.
+        known = np.count_nonzero(rows == rows, axis=0)
+        least, most = np.take_along_axis(ordered, (known * np.array([[0.05], [0.95]])).astype(int), axis=0)
+        rows = np.where(least < most, np.clip(rows, least, most), rows)
         heights = logistic.heights(learnt, rows)
         for place, product in enumerate(occasions.names):
             found, beta = [], learnt["by_product"][:, place]
@@ -115,6 +119,6 @@ class Propensities(OfferModel[PropensitiesConfig]):
 def _between(name: str, low: float, high: float, is_flag: bool) -> str:
     plain = name.removesuffix(" (log)")
     if np.isnan(high):
-        return f"Having no “{plain}”, against {wording.amount(low if plain == name else np.expm1(low))},"
+        return "Having bought nothing so far" if name in ACTIVITY else f"Having no “{name}”"
     ends = [wording.amount(end if plain == name else round(np.expm1(end))) for end in (low, high)]
     return f"“{name}”" if is_flag else f"“{plain}” of {ends[1]}, against {ends[0]},"

@@ -75,6 +75,8 @@ class TwoStage(OfferModel[TwoStageConfig]):
         second = wording.coefficients(self.second, names, flags, occasions.names, leaders)
         title = "First, whether they buy" if self.config.first == "whether" else "First, which category"
         note = "A price or a promotion here is the average over the products, weighted by their sales."
+        if len(self.first["constants"]) == 1:
+            first, note = iter(()), "Something was bought at every occasion, so this stage has nothing to decide."
         return [
             table("first_stage", title, note, wording.COEFFICIENTS, first),
             table("second_stage", "Then, which product", "Learnt from buyers alone.", wording.COEFFICIENTS, second),

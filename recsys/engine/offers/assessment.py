@@ -181,7 +181,10 @@ def _auc(chances: np.ndarray, bought: np.ndarray, weight: np.ndarray) -> float |
 
 def _products(chances: np.ndarray, exam: Occasions, exclusive: bool) -> dict[str, Any]:
     outcome, counted = _outcomes(exam, exclusive)
-    aucs = [_auc(chances[own, at], exam.bought[own, at], exam.weight[own]) for at, own in enumerate(exam.asked.T)]
+    ranked = chances
+    if exclusive and exam.source.kind == "holdings":  # Only the odds against nothing are about holding it.
+        ranked = chances / np.maximum(1 - chances.sum(axis=1, keepdims=True), 1e-9)
+    aucs = [_auc(ranked[own, at], exam.bought[own, at], exam.weight[own]) for at, own in enumerate(exam.asked.T)]
     return table(
         "products",
         "Product by product",
@@ -197,11 +200,14 @@ def _products(chances: np.ndarray, exam: Occasions, exclusive: bool) -> dict[str
 
 
 def _thresholds(model: Judged, chances: np.ndarray, exam: Occasions) -> dict[str, Any]:
-    rows = []
+    rows, is_timed = [], exam.source.kind != "holdings"
+    if not is_timed:  # Only these occasions are customers as they are now, and what they buy next is unknown.
+        is_now = ~exam.bought.any(axis=1)
+        chances, exam = chances[is_now], exam.at(is_now)
     for threshold in sorted({*_THRESHOLDS, model.config.threshold}):
         scores = model.offers(chances, threshold)
         offered, taken = exam.weight @ scores.any(axis=1), exam.weight @ _first_taken(scores, exam)
-        rows.append((threshold, offered / exam.weight.sum(), taken / offered if offered else None))
+        rows.append((threshold, offered / max(exam.weight.sum(), 1), taken / offered if offered and is_timed else None))
     return table(
         "thresholds",
         "Choosing a threshold",
@@ -219,8 +225,8 @@ def _warnings(occasions: Occasions) -> list[str]:
     source, data, found = occasions.source, occasions.data, []
     if source.kind == "holdings":
         found.append(
-            "The purchases do not span a horizon, so scores say how often like customers hold a product, "
-            "and not how soon they buy it."
+            "The purchases do not span a horizon, so scores rank products by what like customers hold, "
+            "and do not say how soon one is bought."
         )
     if source.unshown > 0.05 * len(source.customer):
         found.append(

@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from recsys.imports import listings
+from recsys.imports import listings, trade
 from recsys.imports.columns import Columns, locate
 from recsys.imports.files.sheet import Sheet
 from recsys.imports.questions import Kind
@@ -24,7 +24,8 @@ class Format:
 
     def complete(self, header: list[str], fields: dict[str, int]) -> dict[str, int]:
         fields = fields | (self.more_columns(header, fields) if self.more_columns else {})
-        return fields | (listings.other_columns(header, fields, self.kind) if self.others_are_attributes else {})
+        fields |= listings.other_columns(header, fields, self.kind) if self.others_are_attributes else {}
+        return fields | (trade.columns(header) if self.kind == "items" else {})
 
     def missing(self, fields: dict[str, int]) -> list[str]:
         return [choices for choices in self.needs.split() if not fields.keys() & set(choices.split("|"))]

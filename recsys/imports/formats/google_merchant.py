@@ -4,7 +4,8 @@ from datetime import datetime
 from typing import Any
 
 from recsys.catalog import times
-from recsys.imports import listings
+from recsys.engine.stock import ARRIVES, BACKORDERED
+from recsys.imports import listings, trade
 from recsys.imports.columns import Columns
 from recsys.imports.files.sheet import Sheet, key
 from recsys.imports.formats.base import Format
@@ -41,11 +42,14 @@ def read(columns: Columns) -> None:
         rows.require(ids, "id")
         values = rows.texts(*_TEXTS, "sale_price_effective_date", "gtin", "mpn")
         values |= {name: rows.number(name) for name in ("price", "sale_price")}
+        values["trade"] = trade.attributes(rows)
         for line, row in rows.each(
             id=ids, group=rows.ids("item_group_id"), stock=rows.keyword("availability"), **values
         ):
             on_sale = row["sale_price"] and _on_sale(row["sale_price_effective_date"], columns.reading.time_zone)
-            attributes = {name: row[name] for name in _ATTRIBUTES}
+            attributes = {name: row[name] for name in _ATTRIBUTES} | row["trade"]
+            attributes[BACKORDERED] = row["stock"] in ("preorder", "backorder") or None
+            attributes[ARRIVES] = None if row["stock"] == "instock" else attributes.get(ARRIVES)
             item = {name: row[name] for name in ("id", "group", "title")} | {
                 "price": row["sale_price"] if on_sale else row["price"],
                 "available": row["stock"] in _ORDERABLE,

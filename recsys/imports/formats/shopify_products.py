@@ -4,7 +4,8 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from recsys.imports import listings
+from recsys.engine.stock import BACKORDERED
+from recsys.imports import listings, trade
 from recsys.imports.columns import Columns
 from recsys.imports.formats.base import Format
 from recsys.imports.rows import parts_of
@@ -23,15 +24,17 @@ def _item(row: dict[str, Any], columns: Columns, taken: set[str], picture: str |
     # Shopify lets variants share a SKU. The first keeps it, and order lines still reach the product.
     ref = row["sku"] if row["sku"] and row["sku"] not in taken else own_id
     taken.add(ref)
-    sold_out = row["tracked"] and row["stock"] is not None and row["stock"] <= 0 and not row["oversells"]
+    none_left = row["tracked"] and row["stock"] is not None and row["stock"] <= 0
+    shown = row["published"] is not False and row["status"] in (None, "active")
     line_name = " - ".join(filter(None, [row["title"], " / ".join(options.values())]))
     attributes = {name.lower()[:100]: value for name, value in options.items()}
     attributes |= {"vendor": row["vendor"], "tags": listings.split(row["tags"], ",")}
     attributes["description"] = listings.plain_text(row["description"])
+    attributes |= trade.if_shown(row["trade"], shown) | {BACKORDERED: (none_left and row["oversells"]) or None}
     item = {
         "id": ref,
         "group": row["handle"],
-        "available": row["published"] is not False and row["status"] in (None, "active") and not sold_out,
+        "available": shown and not (none_left and not row["oversells"]),
         "categories": [
             name for name in dict.fromkeys((row["type"], row["category"])) if name not in (None, "Uncategorized")
         ],
@@ -66,6 +69,7 @@ def read(columns: Columns) -> None:
             **{name: rows.ids(name, needed=never) for name in ("barcode", "variant_id", "product_id")},
             **{name: rows.number(name) for name in ("price", "stock")},
             "published": rows.flag("published"),
+            "trade": trade.attributes(rows),
             "status": rows.keyword("status"),
             "tracked": pc.or_(rows.text("tracker").is_valid(), "tracker" not in columns.fields),
             "oversells": pc.or_kleene(pc.equal(rows.keyword("policy"), "continue"), rows.flag("policy", strict=False)),

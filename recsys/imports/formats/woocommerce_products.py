@@ -6,7 +6,8 @@ from typing import Any
 import pyarrow.compute as pc
 
 from recsys.catalog import times
-from recsys.imports import listings
+from recsys.engine.stock import BACKORDERED
+from recsys.imports import listings, trade
 from recsys.imports.columns import Columns
 from recsys.imports.files.sheet import key
 from recsys.imports.formats.base import Format
@@ -38,6 +39,7 @@ def _load(columns: Columns) -> list[tuple[int, Row]]:
         values |= {name: rows.number(name) for name in ("price", "sale_price")}
         values |= {name: rows.time(name) for name in ("sale_start", "sale_end")}
         values |= {"published": rows.flag("published").fill_null(True), "in_stock": rows.flag("in_stock")}
+        values |= {"trade": trade.attributes(rows), "backordered": pc.equal(rows.keyword("in_stock"), "backorder")}
         loaded += rows.each(**values, barcode=rows.ids("barcode", needed=pc.and_(sku.is_null(), False)))
         columns.reading.spoiled_items.update(ids.filter(~rows.kept).drop_null().to_pylist())
     return loaded
@@ -65,6 +67,8 @@ def _item(row: Row, parent: Row | None) -> Row:
     attributes |= {"tags": _list(inherited("tags")), "brand": next(iter(_list(inherited("brands"))), None)}
     attributes["description"] = listings.plain_text(description and description.replace("\\n", " "))
     shown = all(member["published"] and member["visibility"] != "hidden" for member in family)
+    traded = {name: family[-1]["trade"][name] if own is None else own for name, own in row["trade"].items()}
+    attributes |= trade.if_shown(traded, shown) | {BACKORDERED: row["backordered"] or None}
     item = {
         "id": row["id"],
         **({"title": inherited("title")} if inherited("title") else {}),

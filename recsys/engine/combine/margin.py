@@ -1,0 +1,99 @@
+from typing import Any, Final, Literal
+
+import numpy as np
+import scipy.sparse as sp
+from pydantic import Field
+
+from recsys.engine.columns import number_of
+from recsys.engine.compiled import Bools, Doubles
+from recsys.engine.dataset import Dataset
+from recsys.engine.findings import Assessed, Findings, names_of, table
+from recsys.engine.model import Arrays, nest, unnest
+from recsys.engine.part import DEPTH, NOTHING, Combiner, CombinerConfig, Ranking
+from recsys.engine.query import Query
+from recsys.engine.stock import COST, Stock
+from recsys.engine.table import Table
+from recsys.engine.tags import Tagging
+from recsys.engine.values import key_of
+
+_SALES_WEIGHT: Final = 0.3  # What the top seller gains over an item that has never sold.
+_JUDGED, _SHOWN = 200, 15
+
+
+class MarginConfig(CombinerConfig):
+    of: tuple[str, ...] = Field(min_length=1, max_length=1, description="The part that says how alike items are.")
+    margin: Literal["higher", "first", "ignored"] = Field("higher", description="Only higher margins, or those first.")
+    least_likeness: float = Field(0.25, ge=0, description="The least score from that part.")
+    most_dearer: float = Field(0.5, ge=0, description="How much more it may cost, as a share of the viewed price.")
+
+
+class Margin(Combiner[MarginConfig], Assessed):
+    """What could take the viewed item's place and earn more: alike, in one of its categories, and not much dearer.
+
+    A margin is the price less the cost. It decides only whether an item is ahead of the viewed one, never its place
+    among those that are, so a list gives no more away.
+    """
+
+    config_type = MarginConfig
+    reads_stock = True
+
+    @classmethod
+    def fit(cls, data: Dataset, config: Any) -> Arrays:
+        bounds, codes, digests = Tagging.of([list(map(key_of, own)) for own in data.products.categories])
+        categories = sp.csr_array((np.ones(len(codes)), codes, bounds), (data.n_items, len(digests)))
+        sales = np.log1p(data.matrix("purchases", 90).sum(axis=0))
+        arrays = {"favour": (1 + _SALES_WEIGHT * sales / (sales.max(initial=0) or 1)).astype(np.float32)}
+        return arrays | nest("of_item", Table.arrays(categories)) | nest("items", Table.arrays(categories.T.tocsr()))
+
+    def _of_its_kind(self, viewed: int, allowed: Bools) -> Bools:
+        """An item without a category, or newer than the build, may be of any kind."""
+        bounds, allowed = self.arrays["of_item/bounds"], allowed.copy()
+        own = self.arrays["of_item/targets"][slice(*bounds[viewed : viewed + 2])] if viewed + 1 < len(bounds) else ()
+        if len(own):
+            sharing = Table(unnest("items", self.arrays), len(bounds) - 1).spread(own, np.ones(len(own), np.float32))
+            allowed[: len(sharing)] &= (sharing > 0) | (bounds[1:] == bounds[:-1])
+        return allowed
+
+    def rank(self, query: Query, allowed: Bools, count: int) -> Ranking:
+        if not len(query.anchors) or (stock := query.stock) is None:
+            return NOTHING
+        config, viewed = self.config, query.anchors.item(0)
+        price, cost = stock.numbers("price")[: len(allowed)], stock.numbers(COST)[: len(allowed)]
+        allowed = self._of_its_kind(viewed, allowed) & ~(price > (price[viewed] or np.nan) * (1 + config.most_dearer))
+        alone, margin = Query(query.now, anchors=query.anchors[:1]), price[viewed] - cost[viewed]
+        tiers = [allowed]
+        if config.margin != "ignored" and not np.isnan(margin):
+            higher = price - cost > margin + 1e-4
+            # Any sale is better than none, so an item that is not in stock gives way to lower margins too.
+            only = config.margin == "higher" and stock.in_stock[viewed]
+            tiers = [allowed & higher] if only else [allowed & higher, allowed & ~higher]
+        return Ranking.join([self._alike(alone, tier, count) for tier in tiers]).at(slice(count)).scored_by_rank()
+
+    def _alike(self, query: Query, allowed: Bools, count: int) -> Ranking:
+        found, favour = self.parts[0].rank(query, allowed, max(count, DEPTH)), self.arrays["favour"]
+        found = found.at(found.scores >= self.config.least_likeness)
+        scores = found.scores * np.where(found.items < len(favour), favour.take(found.items, mode="clip"), 1)
+        return found.at(np.argsort(-scores, kind="stable"))
+
+    def assess(self, data: Dataset) -> Findings:
+        """Orders do not say what a customer would have taken instead, so this shows the lists and tests nothing."""
+        price, names = data.products.price.astype(float), names_of(data.products)
+        cost: Doubles = np.array([number_of(own.get(COST)) for own in data.products.attributes], float)
+        everything, margin = np.ones(data.n_items, bool), price - cost
+        stock = Stock(everything, everything, {"price": price, COST: cost}.__getitem__, lambda _: {})
+        sellers, pairs = np.argsort(-self.arrays["favour"], kind="stable")[:_JUDGED].astype(np.int32), []
+        for viewed in sellers.tolist():
+            query = Query(data.now, anchors=np.array([viewed], np.int32), stock=stock)
+            pairs += [(viewed, best) for best in self.rank(query, query.permitted(everything, repeats=True), 1).items]
+        columns = [("item", "Item", ""), ("substitute", "First substitute", "")]
+        columns += [("price", "Price difference", "+,.2f"), ("margin", "Margin difference", "+,.2f")]
+        rows = [(names[a], names[b], price[b] - price[a], margin[b] - margin[a]) for a, b in pairs[:_SHOWN]]
+        note = "As if everything were in stock. There is no backtest: orders do not say what was passed over."
+        warnings, costed = [], ~np.isnan(margin[sellers])
+        if self.config.margin != "ignored" and not costed.all():
+            warnings.append(
+                f"{np.count_nonzero(~costed):,} of the {len(sellers):,} best sellers lack a price or a numeric `cost` "
+                "attribute, so their substitutes go by likeness alone."
+            )
+        summary = f"{len(pairs):,} of the {len(sellers):,} best sellers have a substitute."
+        return Findings(summary, [table("substitutes", "For your best sellers", note, columns, rows)], {}, warnings)

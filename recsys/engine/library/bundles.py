@@ -1,0 +1,121 @@
+from collections.abc import Iterator
+from typing import Any, Final
+
+import numpy as np
+import scipy.sparse as sp
+from pydantic import Field
+
+from recsys.engine import sets
+from recsys.engine.choosing import Chooser
+from recsys.engine.compiled import Bools, Floats, Ints
+from recsys.engine.dataset import Dataset
+from recsys.engine.findings import Assessed, Findings, names_of, table
+from recsys.engine.model import Arrays, Config, HistoryDays, Reason
+from recsys.engine.query import Query
+
+_LONGEST: Final = 100  # A longer order is a stock-up, in which everything meets everything.
+_PACE_HALF_LIFE: Final = 45
+_BEST, _SHOWN, _LEAST_CASES = 2000, 20, 50
+
+
+class BundlesConfig(Config):
+    size: int = Field(3, ge=2, le=5, description="The most items in a set.")
+    least_orders: int = Field(3, ge=2, description="How many orders must have held the whole set.")
+    slow_movers: bool = Field(False, description="Only sets that pair a slow mover with a strong seller.")
+    history_days: HistoryDays = 365
+
+
+class Bundles(Chooser[BundlesConfig], Assessed):
+    """One set that sells together: the rest of the best one for the items on the page, or else the shop's best."""
+
+    config_type = BundlesConfig
+    why = "Part of a set that sells together"
+
+    @classmethod
+    def fit(cls, data: Dataset, config: BundlesConfig) -> Arrays:
+        pace = sets.paces(data.matrix("purchases", _PACE_HALF_LIFE, baskets=True).sum(axis=0))
+        baskets = _baskets(data.latest(config.history_days))
+        found = sets.find(baskets, config.size, config.least_orders, pace if config.slow_movers else None)
+        bounds = np.searchsorted(found.members[:, 0], np.arange(data.n_items + 1))
+        best = np.argsort(-found.scores, kind="stable")[:_BEST]
+        return found._asdict() | {"bounds": bounds, "best": best, "pace": pace}
+
+    def score_among(self, query: Query, allowed: Bools) -> Floats:
+        bounds, scores, rows = self.arrays["bounds"], self.no_opinion(), self.arrays["best"]
+        if len(query.anchors):
+            rows = np.concatenate([np.arange(bounds[item], bounds[item + 1]) for item in query.anchors.tolist()])
+        members = self.arrays["members"][rows]
+        is_new = (members >= 0) & (members[:, :, None] != query.anchors).all(axis=2)
+        worth = self.arrays["scores"][rows] * (is_new.any(axis=1) & (allowed[members] | ~is_new).all(axis=1))
+        if worth.any():
+            best = worth.argmax()
+            scores[members[best, is_new[best]]] = 1 / np.arange(1, is_new[best].sum() + 1)
+        return scores
+
+    def reasons(self, query: Query, items: Ints) -> list[Reason]:
+        members, bounds = self.arrays["members"], self.arrays["bounds"]
+        for anchor in query.anchors.tolist():
+            if np.isin(items, members[bounds[anchor] : bounds[anchor + 1]]).all():
+                return [Reason("Makes a set with {item}", anchor)] * len(items)
+        return super().reasons(query, items)
+
+    def assess(self, data: Dataset) -> Findings:
+        baskets = _baskets(data.latest(self.config.history_days))
+        columns = [("items", "Items", ""), ("orders", "Orders", ",d"), ("lift", "Times as often as by chance", ",.1f")]
+        columns += [("price", "Price together", ",.2f"), ("slow_movers", "Slow movers", "")]
+        note = "No item is in two of these."
+        best = table("bundles", "Your best sets", note, columns, self._best_sets(data, baskets))
+        summary = f"{np.count_nonzero(np.diff(self.arrays['bounds'])):,} of {data.n_items:,} products have a set."
+        cases, rates = self._backtest(data)
+        if cases < _LEAST_CASES:
+            return Findings(f"{summary} There is too little data for a backtest.", [best])
+        rival = "top sellers" if not self.config.slow_movers else "chance"
+        own, other = rates[0], rates[1 + self.config.slow_movers]
+        summary += (
+            f" Held-out orders with an item held its whole set {own:.1%} of the time, against {other:.1%} for {rival}."
+        )
+        methods = "The item's set", "The item with as many top sellers", "The item's set, if items met by chance"
+        note = f"Sets were found again without a fifth of the orders, the latest if they have dates: {cases:,} cases."
+        columns = [("method", "Set", ""), ("whole", "Was bought whole", ".2%")]
+        return Findings(
+            summary, [best, table("accuracy", "On held-out orders", note, columns, zip(methods, rates, strict=True))]
+        )
+
+    def _best_sets(self, data: Dataset, baskets: sp.csr_array) -> Iterator[tuple[Any, ...]]:
+        names, shares, used, count = names_of(data.products), _shares(baskets), set[int](), 0
+        for row in self.arrays["best"].tolist():
+            items = [item for item in self.arrays["members"][row].tolist() if item >= 0]
+            if count < _SHOWN and used.isdisjoint(items):
+                used, count, orders = used | set(items), count + 1, self.arrays["orders"][row]
+                slow = ", ".join(names[item] for item in items if self.arrays["pace"][item] == sets.SLOW)
+                lift, price = orders / baskets.shape[0] / shares[items].prod(), data.products.price[items].sum()
+                yield " + ".join(names[item] for item in items), orders, lift, price, slow
+
+    def _backtest(self, data: Dataset) -> tuple[int, tuple[float, ...]]:
+        """Each item of each held-out order is a case, if it has a set."""
+        time = data.recorded.time
+        held = time > np.quantile(time, 0.8) if len(time) and np.ptp(time) > 1 else data.basket % 5 == 0
+        past, later = data.where(~held), _baskets(data.where(held)).tocoo()
+        found, shares = self.fit(past, self.config), _shares(_baskets(past))
+        is_case = np.diff(found["bounds"])[later.col] > 0
+        order, item = later.row[is_case].astype(int), later.col[is_case]
+        if not len(item):
+            return 0, ()
+        own = found["members"][found["bounds"][item], 1:]
+        sellers = np.resize(np.argsort(-shares, kind="stable"), self.config.size)
+        passed = np.cumsum(sellers[:-1] == item[:, None], axis=1) > 0
+        popular, lines = np.where(passed, sellers[1:], sellers[:-1]), later.row.astype(int) * data.n_items + later.col
+        whole = [
+            (np.isin(order[:, None] * data.n_items + each, lines) | (own < 0)).all(axis=1) for each in (own, popular)
+        ]
+        return len(item), tuple(float(each.mean()) for each in (*whole, np.where(own < 0, 1, shares[own]).prod(axis=1)))
+
+
+def _baskets(data: Dataset) -> sp.csr_array:
+    matrix = data.matrix("purchases", baskets=True)
+    sizes = np.diff(matrix.indptr)
+    return matrix[np.flatnonzero((sizes > 0) & (sizes <= _LONGEST))]
+
+
+def _shares(baskets: sp.csr_array) -> np.ndarray:
+    return np.bincount(baskets.indices, minlength=baskets.shape[1]) / max(baskets.shape[0], 1)
