@@ -33,8 +33,8 @@ def warning_for(rate: float | None) -> str | None:
         return None
     return (
         f"Only {rate:.0%} of the order lines and other events match an item in the catalogue, and unmatched items "
-        "are never recommended. Check that both files use the same ids, or link them: `reco imports unmatched` "
-        "lists them."
+        "are never recommended. Check that both files use the same ids, or link them: the console's "
+        "Unmatched items and `reco imports unmatched` list them."
     )
 
 

@@ -6,6 +6,7 @@ from typing import Final
 from django.db import transaction
 from django.utils import timezone
 
+from recsys.imports.models import Webhook
 from recsys.privacy import erasing, inventory
 from tenants import jobs, storage
 from tenants.models import Job, Key, Member, User
@@ -25,7 +26,8 @@ def is_closing() -> bool:
 def close(*, actor: str) -> None:
     """It cannot be taken back. Logins that belong to no other tenant go now."""
     set_suspended(True, actor=actor)
-    Key.objects.all().delete()
+    for entrance in (Key, Webhook):
+        entrance.objects.all().delete()
     users = set(Member.objects.values_list("user", flat=True))
     Member.objects.all().delete()
     with directory_scope():

@@ -8,7 +8,7 @@ from tests.shops import reco
 
 RECOMMENDER = "t/<slug:slug>/recommenders/<slug:name>"
 PAGES = ("imports", "templates", "recommenders", "items", "customers", "baskets", "baskets.csv", "segments")
-PAGES += ("feeds", "keys", "live", "team", "audit")
+PAGES += ("items/unmatched", "webhooks", "business", "feeds", "keys", "live", "team", "audit")
 TABS = ("rules", "rules/matches", "settings", "versions", "builds", "snippet")
 ACCOUNT = ("inactive", "confirm", "password", "password/set", "reset", "reset/sent", "reset/done", "2fa", "2fa/code")
 ACCOUNT += ("2fa/confirm", "2fa/on", "2fa/off", "2fa/recovery", "2fa/recovery/new", "2fa/recovery/download")

@@ -11,8 +11,12 @@ from recsys.catalog.models import Customer, Event, Item
 from recsys.console import rejections
 from recsys.console.access import Visit, done, tenant_page
 from recsys.console.forms import PAGE_SIZE, page_of, posted, text_of
+from recsys.imports import matching
+from recsys.imports.views import Links
 from recsys.privacy.people import set_personalisation
 from recsys.recommenders.models import Recommender
+from tenants.errors import NotFound, Refused
+from tenants.shapes import validate
 
 
 def _recommenders() -> list[str]:
@@ -36,6 +40,21 @@ def items(request: Visit) -> HttpResponse:
     for word in search.split()[:10]:
         rows = rows.filter(Q(title__icontains=word) | Q(ref__icontains=word))
     return render(request, "console/items.html", {"page": page_of(request, rows), "search": search})
+
+
+@tenant_page
+def unmatched(request: Visit) -> HttpResponse:
+    if posted(request):
+        given = zip(request.POST.getlist("reference"), map(str.strip, request.POST.getlist("item")), strict=False)
+        links = validate(Links, {"links": {reference: item for reference, item in given if item}}).links
+        try:
+            matching.link(links, actor=request.user.email)
+        except NotFound as missing:  # A mistyped id is no missing page.
+            raise Refused("invalid", f"{missing.message} Nothing was linked.") from None
+        return done(request, f"Linked {len(links)}. Lists follow at their next build.")
+    rate = matching.match_rate()
+    rows = [] if rate is None else matching.unmatched(PAGE_SIZE)
+    return render(request, "console/unmatched.html", {"rate": rate, "rows": rows})
 
 
 @tenant_page

@@ -1,4 +1,4 @@
-"""How a shop's systems reach Reco: feeds, keys, allowed origins and the snippet."""
+"""How a shop's systems reach Reco: feeds, webhooks, keys, allowed origins and the snippet."""
 
 from typing import Any
 
@@ -11,7 +11,8 @@ from recsys.console.access import Visit, done, owner_page, tenant_page
 from recsys.console.forms import lines_field, lines_of, number_of, posted, showing_refusals, site_of, text_of
 from recsys.console.pages.preview import recommender_page
 from recsys.imports import feeds as feed_services
-from recsys.imports.models import Feed
+from recsys.imports import webhooks as webhook_services
+from recsys.imports.models import Feed, Webhook
 from recsys.recommenders import services
 from tenants import keys as key_services
 from tenants import tokens
@@ -45,6 +46,32 @@ def feeds(request: Visit) -> HttpResponse:
     rows = [feed_services.describe(feed) for feed in Feed.objects.order_by("name")]
     busy = any(feed.state in ("new", "queued") for feed in rows)
     return render(request, "console/feeds.html", {"form": form, "feeds": rows, "busy": busy})
+
+
+_PLATFORMS = {
+    "shopify": ("Shopify", "Settings, Notifications, Webhooks, as JSON"),
+    "woocommerce": ("WooCommerce", "Settings, Advanced, Webhooks"),
+}
+
+
+@owner_page
+def webhooks(request: Visit) -> HttpResponse:
+    actor, slug, platform, made = request.user.email, request.tenant.slug, text_of(request.POST, "platform"), None
+    if posted(request, "remove"):
+        webhook_services.remove(platform, actor=actor)
+        return done(request, "Disconnected. What it brought stays.")
+    if posted(request, "connect"):
+        given = {"platform": platform, "secret": text_of(request.POST, "secret") or None}
+        made = webhook_services.set_secret(validate(webhook_services.WebhookSettings, given), slug, actor=actor)
+        if not made.secret:
+            return done(request, "The secret is saved.")
+    hooks = {hook.platform: hook for hook in Webhook.objects.all()}
+    platforms = [
+        {"name": name, "title": title, "place": place, "hook": hooks.get(name)}
+        | {"address": site_of(request) + webhook_services.describe(Webhook(platform=name), slug).path}
+        for name, (title, place) in _PLATFORMS.items()
+    ]
+    return render(request, "console/webhooks.html", {"platforms": platforms, "made": made})
 
 
 class KeyForm(forms.Form):
