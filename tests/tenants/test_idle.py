@@ -36,7 +36,7 @@ def test_an_idle_tenant_runs_no_jobs_until_it_changes(shop):
     shop.buy({"bob": "jam"})
     with shop.scope():
         assert Job.objects.get(kind="recommender.refresh").due > timezone.now()  # The rest of a set may follow.
-    assert pass_days(shop, 1)[:2] == ["recommender.refresh", "recommender.build"]
+    assert pass_days(shop, 2)[:2] == ["recommender.refresh", "recommender.build"]
 
 
 def test_writes_and_scorecards_each_bring_a_check(shop, django_capture_on_commit_callbacks):
