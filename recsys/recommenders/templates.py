@@ -9,6 +9,7 @@ from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.db.models import Max
 
+from recsys.engine.neural.extra import ExtraMissing
 from recsys.engine.template import Template, TemplateError
 from recsys.recommenders.models import TemplateVersion
 from tenants.errors import Refused, did_you_mean
@@ -22,6 +23,8 @@ def refusing() -> Iterator[None]:
         yield
     except TemplateError as error:
         raise Refused("invalid", str(error), field=error.key or None) from None
+    except ExtraMissing as error:
+        raise Refused("extra_missing", str(error)) from None
 
 
 def _digest(source: str) -> str:

@@ -5,13 +5,18 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from recsys.demo.range import products
 from recsys.demo.shoppers import Shoppers
 from recsys.engine.assembly import EventColumns, assemble
-from recsys.engine.dataset import Products
+from recsys.engine.dataset import Products, Vectors
 from recsys.engine.model import model_type
+from recsys.engine.neural import extra
+from recsys.engine.neural.network_model import NetworkModel
 from recsys.engine.query import Query
+
+NO_EXTRA = 'The neural extra is not installed: pip install ".[neural]"'
 
 
 def assembled(rows, n_items=None, items=None, customers=None):
@@ -32,6 +37,7 @@ def assembled(rows, n_items=None, items=None, customers=None):
         whole("user"), whole("item"), types, list(names), real("day"), whole("order"), real("quantity"), real("rating")
     )
     items = items or [{}] * (n_items or columns.item.max(initial=-1) + 1)
+    vectors = Vectors(np.arange(len(items), dtype=np.int32), np.random.default_rng(0).random((len(items), 8), "f4"))
     described = Products(
         titles=[item.get("title", "") for item in items],
         categories=[item.get("categories", []) for item in items],
@@ -39,6 +45,7 @@ def assembled(rows, n_items=None, items=None, customers=None):
         price=np.array([item.get("price") for item in items], np.float32),
         created=np.array([item.get("created") for item in items], float),
         index={str(at): at for at in range(len(items))},
+        vectors=dict.fromkeys(("text/auto", "image", "supplied/default"), vectors),
     )
     n_customers = max(columns.customer.max(initial=-1), *(customers or ()), -1) + 1
     known = {"customer_attributes": customers, "customer_index": {str(at): at for at in range(n_customers)}}
@@ -56,6 +63,10 @@ def from_matrix(matrix):
 
 def fitted(name, data, **config):
     owner = model_type(name)
+    if issubclass(owner, NetworkModel):
+        if not extra.is_installed():
+            pytest.skip(NO_EXTRA)
+        config = {"most_steps": 10} | config
     config = owner.config_type(**config)
     return owner(config, owner.fit(data, config), data.n_items)
 

@@ -22,6 +22,15 @@ _SIGNALS_AT: Final = _BLEND_AT + 1
 
 class LearnedConfig(BlendConfig):
     candidates: int = Field(150, ge=10, le=2000, description="How many items the network orders.")
+    auditions: bool = Field(False, description="Whether builds try the neural models, if they are installed.")
+    advice: float = Field(
+        0, ge=0, description="Above 0, the last part is a neural model, and this much of its affinity is added."
+    )
+
+    @property
+    def signals(self) -> int:
+        """How many of the parts are features."""
+        return len(self.of) - bool(self.advice)
 
 
 class _Opinions(NamedTuple):
@@ -39,11 +48,10 @@ class Learned(Combiner[LearnedConfig]):
     def __init__(self, config: LearnedConfig, parts: Sequence[Part], arrays: Arrays) -> None:
         super().__init__(config, parts, network.untrained(_start(config)) | arrays)
         leaves = [part for part in parts if isinstance(part, Leaf)]
-        self.models = [(leaf.model, float(weight)) for leaf, weight in zip(leaves, config.weights, strict=True)]
-        self.numbers, self.weights = (
-            np.array([leaf.number for leaf in leaves], np.int32),
-            np.array(config.weights, np.float32),
-        )
+        self.adviser: Any = leaves.pop().model if config.advice else None
+        weights = config.weights[: config.signals]
+        self.models = [(leaf.model, float(weight)) for leaf, weight in zip(leaves, weights, strict=True)]
+        self.numbers, self.weights = np.array([leaf.number for leaf in leaves], np.int32), np.array(weights, np.float32)
         self.tags = arrays["tag_bounds"], arrays["tags"], arrays["tag_shares"]
 
     @classmethod
@@ -103,12 +111,15 @@ class Learned(Combiner[LearnedConfig]):
         if not len(items):
             return NOTHING
         grid = self._describe(query, items, opinions)
-        return Ranking(*_choose(network.scores(self.arrays, grid), count, items, grid, self.weights, self.numbers))
+        logits = network.scores(self.arrays, grid)
+        if self.adviser:
+            logits += self.config.advice * self.adviser.affinity(query, items)
+        return Ranking(*_choose(logits, count, items, grid, self.weights, self.numbers))
 
 
 def _start(config: LearnedConfig) -> Floats:
     """The untaught network orders by the blend."""
-    start = np.zeros(_SIGNALS_AT + 2 * len(config.of), np.float32)
+    start = np.zeros(_SIGNALS_AT + 2 * config.signals, np.float32)
     start[_BLEND_AT] = 0.8
     return start
 

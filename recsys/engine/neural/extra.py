@@ -1,0 +1,22 @@
+"""Whether the `neural` extra is installed, found out without importing it."""
+
+from importlib.util import find_spec
+from typing import Final
+
+HOW_TO_INSTALL: Final = (
+    "It needs Reco's neural extra, which is not installed where builds run. "
+    'In Reco\'s folder, run: pip install ".[neural]"'
+)
+
+
+class ExtraMissing(Exception):
+    pass
+
+
+def is_installed() -> bool:
+    return all(map(find_spec, ("torch", "sentence_transformers", "PIL")))
+
+
+def require(what: str) -> None:
+    if not is_installed():
+        raise ExtraMissing(f"This template uses {what}. {HOW_TO_INSTALL}")
