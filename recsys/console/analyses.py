@@ -10,7 +10,7 @@ from recsys.catalog.writing import current_state
 from recsys.engine.dataset import Dataset
 from recsys.engine.needs import NEEDS
 from recsys.engine.segments import Method, Segments
-from recsys.recommenders import associations, training_data
+from recsys.recommenders import associations, item_vectors, training_data
 from recsys.recommenders.shelf import Shelf
 
 MOST_RULES: Final = 5000
@@ -24,7 +24,7 @@ def _data() -> Dataset:
 
 def needs_met() -> list[str]:
     data = _data()
-    return [need for need, (_, is_met) in NEEDS.items() if is_met(data)]
+    return [need for need, (_, is_met) in NEEDS.items() if is_met(data)] + item_vectors.needs_met()
 
 
 def baskets(**thresholds: Any) -> dict[str, Any]:

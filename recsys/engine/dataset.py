@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from recsys.engine.compiled import Bools, Doubles, Floats, Ints, Longs, compiled
+from recsys.engine.compiled import Bools, Doubles, Floats, Grid, Ints, Longs, compiled
 from recsys.engine.events import BOUGHT, STRENGTH, Events, Signal
 from recsys.engine.offers.shown import NOT_SHOWN, Shown
 from recsys.engine.query import Query
@@ -16,6 +16,11 @@ from recsys.engine.selection import top
 from recsys.engine.tags import Tagging, tags_of, unit_vectors
 
 Attributes = Mapping[str, Any]
+
+
+class Vectors(NamedTuple):
+    items: Ints  # Ascending: those that have one.
+    values: Grid
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,11 @@ class Products:
     price: Floats  # NaN where unknown.
     created: Doubles  # When the shop says it listed the item, on the shop's clock. NaN where it does not.
     index: Mapping[str, int]  # From any variant's id.
+    # By source: "text/LANGUAGE", "image" or "supplied/SET". A build is given those that its models read.
+    vectors: Mapping[str, Vectors] = field(default_factory=dict)
+
+    def has_vectors(self, kind: str) -> bool:
+        return any(len(own.items) for source, own in self.vectors.items() if source.startswith(kind))
 
     @cached_property
     def tagging(self) -> Tagging:

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from recsys.engine import library
-from recsys.engine.compiled import Floats, Ints
+from recsys.engine.compiled import Bools, Floats, Ints
 from recsys.engine.dataset import Dataset
 from recsys.engine.events import Signal
 from recsys.engine.query import Query
@@ -59,6 +59,10 @@ class Model(ABC, Generic[C]):
     @abstractmethod
     def score(self, query: Query) -> Floats:
         """A finite score for every item. Above zero proposes it; zero is no opinion. Callers do not change it."""
+
+    def score_best(self, query: Query, allowed: Bools, count: int) -> Floats:
+        """`score`, for a caller that wants only that many of the allowed items. The others may be left at zero."""
+        return self.score(query)
 
     def reasons(self, query: Query, items: Ints) -> list[Reason]:
         return [Reason(self.why)] * len(items)

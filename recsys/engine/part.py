@@ -50,7 +50,7 @@ class Leaf(Part):
         self.name, self.number, self.model = name, number, model
 
     def rank(self, query: Query, allowed: Bools, count: int) -> Ranking:
-        scores = self.model.score(query)
+        scores = self.model.score_best(query, allowed, count)
         items = top(scores, allowed, count)
         return Ranking(items, scores[items], np.full(len(items), self.number, np.int32))
 

@@ -1,8 +1,8 @@
-"""Downloads a feed: from public addresses only, on every hop, within limits of time and size."""
+"""Downloads a feed or a picture: from public addresses only, on every hop, within limits of time and size."""
 
 import threading
 import time
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import requests
 import urllib3
@@ -34,21 +34,28 @@ _CAUSES: dict[Any, str] = {
 }
 
 
-def download(url: str, file: IO[bytes]) -> None:
-    deadline, errors = time.monotonic() + settings.FEED_SECONDS, list[Exception]()
+class Allowance(NamedTuple):
+    what: str
+    seconds: float
+    size: int
+
+
+def download(url: str, file: IO[bytes], allowance: Allowance | None = None) -> None:
+    most = allowance or Allowance("feed", settings.FEED_SECONDS, settings.FEED_BYTES)
+    deadline, errors = time.monotonic() + most.seconds, list[Exception]()
 
     def attempt() -> None:
         try:
-            _download(url, file, deadline)
+            _download(url, file, deadline, most)
         except Exception as error:
             errors.append(error)
 
     # A server that drips its headers defeats every timeout of requests, so the waiting is done from outside.
     thread = threading.Thread(target=attempt, daemon=True)
     thread.start()
-    thread.join(settings.FEED_SECONDS)
+    thread.join(most.seconds)
     if thread.is_alive() or time.monotonic() >= deadline:
-        raise Refused("feed_failed", f"The download took longer than {settings.FEED_SECONDS:g} seconds.")
+        raise Refused("feed_failed", f"The download took longer than {most.seconds:g} seconds.")
     for error in errors:
         cause = next((cause for kind, cause in _CAUSES.items() if isinstance(error, kind)), None)
         raise Refused("feed_failed", cause) if cause else error
@@ -59,14 +66,14 @@ def _drop_redirect_body(response: requests.Response, **_: Any) -> None:
         response.close()
 
 
-def _download(url: str, file: IO[bytes], deadline: float) -> None:
+def _download(url: str, file: IO[bytes], deadline: float, most: Allowance) -> None:
     with Manager(_CONFIG).get_session() as session:
         session.trust_env, session.max_redirects = False, _REDIRECTS  # A proxy would connect on its own, unchecked.
         with session.get(url, stream=True, hooks={"response": _drop_redirect_body}) as response:
             if response.status_code != requests.codes.ok:
                 raise Refused("feed_failed", f"The server answered with status {response.status_code}.")
             declared = response.headers.get("Content-Length", "")
-            limits.check(int(declared) if declared.isdecimal() else 0, settings.FEED_BYTES, "The feed's size", "bytes")
+            limits.check(int(declared) if declared.isdecimal() else 0, most.size, f"The {most.what}'s size", "bytes")
             while time.monotonic() < deadline and (block := response.raw.read1(limits.MB, decode_content=True)):
                 file.write(block)
-                limits.check(file.tell(), settings.FEED_BYTES, "The feed's size", "bytes")
+                limits.check(file.tell(), most.size, f"The {most.what}'s size", "bytes")

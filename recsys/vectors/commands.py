@@ -1,5 +1,61 @@
-from tenants.terminal import Commands
+from argparse import Namespace
+from pathlib import Path
+
+from tenants import audit
+from tenants.errors import Refused
+from tenants.shapes import validate
+from tenants.terminal import Commands, add_group, add_tenant_command, say, show, show_rows
+
+_SHOWN_PROBLEMS = 10
+
+
+def add(arguments: Namespace) -> None:
+    """Add or replace item vectors from CSV, JSON, Parquet, Excel or .npz."""
+    from recsys.vectors import files, supplied, views
+
+    name = validate(views.OfSet, {"set": arguments.set}).set
+    try:
+        file = arguments.file.open("rb", buffering=0)
+    except OSError as error:
+        raise Refused("unreadable", f"{arguments.file}: {error.strerror}.") from None
+    with file:
+        receipt = supplied.put(name, files.read(file), "Line")
+    show(arguments, receipt.model_dump(exclude=None if arguments.json else {"problems"}))
+    for problem in receipt.problems[:_SHOWN_PROBLEMS]:
+        say(f"line {problem.at}: {problem.reason}")
+
+
+def list_sets(arguments: Namespace) -> None:
+    """List the sets of supplied vectors."""
+    from recsys.vectors import supplied
+
+    show_rows(arguments, (each.model_dump() for each in supplied.sets()))
+
+
+def delete(arguments: Namespace) -> None:
+    """Delete a set of supplied vectors, or those of some items."""
+    from recsys.vectors import supplied
+
+    say(f"Deleted {supplied.delete(arguments.set, arguments.item, actor=audit.COMMAND_LINE):,} vectors.")
+
+
+def forget(arguments: Namespace) -> None:
+    """Forget the embeddings of texts and pictures, so that the next build makes them again."""
+    from recsys.catalog.writing import writing
+    from recsys.vectors import embeddings
+
+    with writing() as write:
+        write.changed = (count := embeddings.forget()) > 0
+    say(f"Forgot {count:,} embeddings.")
 
 
 def register(commands: Commands) -> None:
-    pass
+    group = add_group(commands, "vectors", "Items' vectors: those that a tenant supplies, and kept embeddings.")
+    parser = add_tenant_command(group, "add", add, offers_json=True)
+    parser.add_argument("file", type=Path, metavar="FILE")
+    parser.add_argument("--set", default="default", metavar="NAME", help="the set to add them to")
+    add_tenant_command(group, "list", list_sets, offers_json=True)
+    parser = add_tenant_command(group, "delete", delete)
+    parser.add_argument("set", metavar="SET")
+    parser.add_argument("--item", action="append", default=[], metavar="ID", help="only this item's; may be repeated")
+    add_tenant_command(group, "forget", forget)

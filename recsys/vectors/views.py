@@ -1,3 +1,78 @@
-from django.urls import URLPattern
+import tempfile
+from typing import Annotated
 
-urlpatterns: list[URLPattern] = []
+from django.http import HttpResponse
+from django.urls import path
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from pydantic import Field, SkipValidation
+from rest_framework.request import Request
+
+from recsys.catalog.shapes import MAX_BATCH, Id, check_rows
+from recsys.vectors import supplied
+from recsys.vectors.supplied import Row, VectorReceipt, VectorSet
+from tenants.api import TenantAPIView, reply
+from tenants.openapi import query_parameters
+from tenants.services import Slug
+from tenants.shapes import Input, Output
+
+
+class OfSet(Input):
+    set: Slug = Field("default", description="A tenant may keep several sets, such as audio and text.")
+
+
+class VectorIn(Input):
+    id: Id = Field(description="An item's id, or a group's.")
+    vector: list[float]
+
+
+class VectorBatch(OfSet):
+    vectors: Annotated[list[SkipValidation[VectorIn]], Field(max_length=MAX_BATCH)]
+
+
+class Unwanted(Input):
+    set: Slug
+    id: list[Id] = Field([], description="With none, the whole set is deleted.")
+
+
+class VectorSets(Output):
+    sets: list[VectorSet]
+
+
+class VectorsView(TenantAPIView):
+    @extend_schema(summary="List the sets of item vectors", responses=VectorSets)
+    def get(self, request: Request) -> HttpResponse:
+        return reply(VectorSets(sets=supplied.sets()))
+
+    @extend_schema(summary="Add or replace item vectors", request=VectorBatch, responses=VectorReceipt)
+    def post(self, request: Request) -> HttpResponse:
+        batch = self.body(VectorBatch)
+        good, bad = check_rows(VectorIn, batch.vectors)
+        rows = [Row(at, each.id, supplied.as_vector(each.vector)) for at, each in good.items()]
+        return reply(supplied.put(batch.set, rows + [Row(each.row, "?", each.reason) for each in bad], "Row"))
+
+    @extend_schema(summary="Delete item vectors", parameters=query_parameters(Unwanted), responses={204: None})
+    def delete(self, request: Request) -> HttpResponse:
+        unwanted = self.query(Unwanted)
+        supplied.delete(unwanted.set, unwanted.id, actor=self.actor)
+        return HttpResponse(status=204)
+
+
+class VectorFileView(TenantAPIView):
+    @extend_schema(
+        summary="Add or replace item vectors from a file",
+        description="Send the file as the body. For one over 32 MB, split it or use `reco vectors add`.",
+        parameters=query_parameters(OfSet),
+        request={"application/octet-stream": OpenApiTypes.BINARY},
+        responses=VectorReceipt,
+    )
+    def post(self, request: Request) -> HttpResponse:
+        from recsys.vectors import files  # Loads the readers, which scorecards do without.
+
+        name = self.query(OfSet).set
+        with tempfile.TemporaryFile(buffering=0) as file:
+            file.write(request.body)
+            return reply(supplied.put(name, files.read(file), "Line"))
+
+
+urlpatterns = [path("vectors", VectorsView.as_view()), path("vectors/file", VectorFileView.as_view())]

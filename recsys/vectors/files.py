@@ -1,0 +1,228 @@
+"""Reads vectors from a file: a row for each item, with its numbers in one cell or in a column each."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from typing import IO, Any, Final
+from zipfile import BadZipFile, ZipFile, is_zipfile
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+from pydantic_core import from_json
+
+from recsys.engine.values import text_of
+from recsys.imports import limits
+from recsys.imports.files import Opener, json_records, text
+from recsys.imports.files.sheet import LINE, TYPED, key, words
+from recsys.vectors.supplied import Row, as_vector
+from tenants.errors import Refused
+
+Cells = Iterator[tuple[int, Sequence[Any]]]  # Each row with its line.
+_IDS: Final = ["id", "item", "itemid", "sku", "productid", "variantid", "trackid", "ids", "items", "product", "key"]
+_VECTORS: Final = words("vector vectors embedding embeddings emb vec values features")
+_ROW_NUMBERS: Final = ("", "unnamed0", "index", "indexlevel0")  # What pandas calls its index.
+_HEAD: Final = 30  # The first vector is among these rows.
+_BRACKETS: Final = str.maketrans(dict.fromkeys("[](){},;|", " "))
+_SAVE_WITH_IDS: Final = "Save ids and vectors together: numpy.savez(path, ids=numpy.array(ids, str), vectors=vectors)."
+
+
+def read(file: IO[bytes]) -> Iterator[Row]:
+    size = file.seek(0, 2)
+    limits.check(size, limits.FILE_BYTES, "The size of the file", "bytes")
+    file.seek(0)
+    magic = file.read(4)
+    try:
+        if magic == b"\x93NUM":
+            raise Refused("unreadable", f"A .npy file does not say which item each vector is for. {_SAVE_WITH_IDS}")
+        if magic == b"PAR1":
+            yield from _rows(_parquet(file))
+        elif is_zipfile(file) and any(name.endswith(".npy") for name in ZipFile(file).namelist()):
+            yield from _arrays(file)
+        elif magic.startswith((b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf")):
+            for sheet in Opener({*_IDS, *_VECTORS}, size).sheets(file):
+                tables = sheet.parts(columns := range(len(sheet.header)))
+                rows = (
+                    zip(*(each[name].to_pylist() for name in (LINE, *map(str, columns))), strict=True)
+                    for each in tables
+                )
+                yield from _rows(chain([(0, sheet.header)], ((row[0], row[1:]) for row in chain.from_iterable(rows))))
+        else:
+            reopen = partial(text.reopen, file, text.encoding_of(file))
+            yield from _json(reopen) if json_records.START.match(reopen().read(2000)) else _rows(_delimited(reopen))
+    except (pa.ArrowException, BadZipFile, csv.Error, UnicodeError, EOFError, OSError) as error:
+        raise Refused("unreadable", f"The file is damaged or cut short: {error}") from None
+
+
+@dataclass(frozen=True)
+class _Layout:
+    item: int
+    numbers: list[int] | None  # One column holds the whole vector, several a number each. None is all but the first.
+
+    @staticmethod
+    def of(header: Sequence[Any] | None, first: Sequence[Any]) -> "_Layout":
+        """Other columns, such as a title or a price, must not become part of the vector."""
+        if header is None:
+            return _Layout(0, None)
+        names = [key(str(name)) for name in header]
+        names = [""] * (len(first) == len(names) + 1) + names  # R leaves the heading of its row names out.
+        item = next((names.index(name) for name in (*_IDS, "indexlevel0") if name in names), 0)
+        others = [at for at, name in enumerate(names[: len(first)]) if at != item and name not in _ROW_NUMBERS]
+        whole = [at for at in others if not _is_number(first[at]) and not isinstance(_vector([first[at]]), str)]
+        if whole := [at for at in others if names[at] in _VECTORS and not _is_number(first[at])] or whole:
+            return _Layout(item, whole[:1])
+        numbered = [at for at in others if names[at][-1].isdigit()]
+        return _Layout(item, numbered if len(numbered) > 1 else [at for at in others if _is_number(first[at])])
+
+    def row(self, line: int, cells: Sequence[Any]) -> Row:
+        if max([self.item, *(self.numbers or ())[-1:]]) >= len(cells):
+            return Row(line, "?", "The row has too few cells.")
+        return Row(
+            line,
+            _id(cells[self.item]),
+            _vector(cells[1:] if self.numbers is None else [cells[at] for at in self.numbers]),
+        )
+
+
+def _rows(rows: Cells) -> Iterator[Row]:
+    rows = ((line, cells) for line, cells in rows if any(not isinstance(cell, str | None) or cell for cell in cells))
+    head = list(islice(rows, _HEAD))
+    start, layout = _find_start(head)
+    if layout is None:
+        message = "No vectors were found. Each row needs an item's id, and its numbers in one cell or a column each."
+        raise Refused("unreadable", message)
+    return (layout.row(*row) for row in chain(head[start:], rows))
+
+
+def _find_start(head: list[tuple[int, Sequence[Any]]]) -> tuple[int, _Layout | None]:
+    """Titles and notes may stand above the header, and there may be no header."""
+    for at, (_, cells) in enumerate(head):
+        if not _is_header(cells):
+            if not isinstance(_vector(cells[1:]), str):
+                return at, _Layout.of(None, cells)
+            continue
+        for row in head[at + 1 :]:
+            layout = _Layout.of(cells, row[1])
+            if not isinstance(layout.row(*row).vector, str):
+                return at + 1, layout
+    return 0, None
+
+
+def _is_header(cells: Sequence[Any]) -> bool:
+    names = [key(cell[:50]) for cell in cells if isinstance(cell, str)]
+    if len(names) < max(2, len(cells)):
+        return False
+    counting = len(names) > 3 and list(cells[1:]) in (
+        [str(at + start) for at in range(len(names) - 1)] for start in (0, 1)
+    )
+    return counting or names[0] in ("", *_IDS) or (isinstance(_vector(cells[1:]), str) and not _is_number(cells[-1]))
+
+
+def _id(cell: Any) -> str:
+    return "" if cell is None else text_of(cell).strip()
+
+
+def _is_number(cell: Any) -> bool:
+    return not isinstance(cell, bool) and not isinstance(as_vector([_plain(cell), 1]), str)
+
+
+def _plain(cell: Any) -> Any:
+    return cell.lstrip(TYPED).replace(",", ".") if isinstance(cell, str) else cell
+
+
+def _vector(cells: Sequence[Any]) -> np.ndarray | str:
+    if len(cells) != 1:
+        vector = as_vector(cells)
+        return as_vector([_plain(cell) for cell in cells if cell != ""]) if isinstance(vector, str) else vector
+    if not isinstance(cells[0], str):
+        return as_vector(cells[0])
+    if "..." in cells[0]:
+        return "The vector was cut short with ... when it was printed. Save it as a list, with tolist()."
+    # As Python prints a list of numpy's numbers, or an array.
+    return as_vector(re.sub(r"np\.float\d+|dtype=\w+|array|tensor", "", cells[0]).translate(_BRACKETS).split())
+
+
+def _lines(opened: IO[str]) -> Iterator[str]:
+    for line in iter(lambda: opened.readline(limits.ROW_BYTES + 1), ""):
+        limits.check(len(line), limits.ROW_BYTES, "The length of a line", "bytes")
+        yield line
+
+
+def _delimited(reopen: Callable[[], IO[str]]) -> Cells:
+    """The imports' own reader stops at 1,000 columns, and a vector may have more."""
+
+    def split(separator: str) -> Cells:
+        reader, line = csv.reader(_lines(reopen()), delimiter=separator, skipinitialspace=True), 1
+        for cells in reader:
+            yield line, cells[:-1] if separator == " " and cells[-1:] == [""] else cells
+            line = reader.line_num + 1
+
+    def vectors_found(separator: str) -> int:
+        try:
+            return sum(not isinstance(row.vector, str) for row in _rows(islice(split(separator), _HEAD)))
+        except (Refused, csv.Error):
+            return 0
+
+    return split(max("\t;,| ", key=vectors_found))
+
+
+def _parquet(file: IO[bytes]) -> Cells:
+    source = pyarrow.parquet.ParquetFile(file, pre_buffer=False)
+    groups = map(source.metadata.row_group, range(source.num_row_groups))
+    limits.check(sum(group.total_byte_size for group in groups), limits.UNPACKED_BYTES, "The unpacked size", "bytes")
+    yield 0, source.schema_arrow.names
+
+    def cells(column: pa.Array) -> Any:
+        return column.to_numpy(zero_copy_only=False) if pa.types.is_nested(column.type) else column.to_pylist()
+
+    batches = (zip(*map(cells, batch.columns), strict=True) for batch in source.iter_batches(2000, use_threads=False))
+    yield from enumerate(chain.from_iterable(batches), 1)
+
+
+def _arrays(file: IO[bytes]) -> Iterator[Row]:
+    limits.check(
+        sum(each.file_size for each in ZipFile(file).infolist()), limits.FILE_BYTES, "The unpacked size", "bytes"
+    )
+    file.seek(0)
+    try:
+        arrays = {key(name): np.asarray(array) for name, array in np.load(file, allow_pickle=False).items()}
+    except (ValueError, MemoryError):
+        raise Refused("unreadable", f"The file holds Python objects, or is damaged. {_SAVE_WITH_IDS}") from None
+    tables = [array for array in arrays.values() if array.ndim == 2]
+    lists = [arrays[name] for name in _IDS if name in arrays] or [each for each in arrays.values() if each.ndim == 1]
+    if len(tables) != 1 or len(lists) != 1 or lists[0].shape != tables[0].shape[:1]:
+        raise Refused("unreadable", f"The file must hold one table of vectors, and as many ids. {_SAVE_WITH_IDS}")
+    for at, (item, vector) in enumerate(zip(lists[0].tolist(), tables[0], strict=True), 1):
+        yield Row(at, _id(item.decode() if isinstance(item, bytes) else item), as_vector(vector))
+
+
+def _json(reopen: Callable[[], IO[str]]) -> Iterator[Row]:
+    """JSON Lines, a list of objects, the API's body, or one object from ids to vectors."""
+    records: Iterable[tuple[int, Any]]
+    content = reopen().read(limits.IN_MEMORY_BYTES + 1)
+    if re.match(r"\s*\{.*\}\s*\n\s*\{", content[: 2 * limits.ROW_BYTES]):
+        records = ((at, _parsed(line)) for at, line in enumerate(_lines(reopen()), 1) if line.strip())
+    else:
+        limits.check(len(content), limits.IN_MEMORY_BYTES, "A JSON file that is not JSON Lines", "bytes")
+        if isinstance(document := _parsed(content), str):
+            raise Refused("unreadable", document)
+        if isinstance(document, dict) and not isinstance(document.get("vectors"), list):
+            by_id = all(isinstance(value, list) for value in document.values())
+            document = [{"id": name, "vector": own} for name, own in document.items()] if by_id else [document]
+        records = enumerate(document["vectors"] if isinstance(document, dict) else document, 1)
+    for at, record in records:
+        if isinstance(record, dict) and record:
+            cells = list(record.values())
+            yield _Layout.of(list(record), cells).row(at, cells)
+        else:
+            yield Row(at, "?", record if isinstance(record, str) else "This is not an object with an id and a vector.")
+
+
+def _parsed(content: str) -> Any:
+    try:
+        return from_json(content)
+    except ValueError as error:
+        return f"This is not valid JSON: {error}."
