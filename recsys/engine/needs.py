@@ -31,6 +31,8 @@ NEEDS: Final[dict[str, tuple[str, Callable[[Dataset], bool]]]] = {
         "items with an arrival date or on back order",
         lambda data: any(ARRIVES in own or own.get(BACKORDERED) for own in data.products.attributes),
     ),
+    "pictures": ("items with pictures", lambda data: data.products.has_vectors("image")),
+    "vectors": ("your own vectors for items", lambda data: data.products.has_vectors("supplied")),
 }
 
 

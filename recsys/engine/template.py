@@ -25,6 +25,8 @@ Need = Literal[
     "offers",
     "costs",
     "arrivals",
+    "pictures",
+    "vectors",
 ]
 MAX_SIZE: Final = 100_000
 _MAX_USES: Final = 100  # Of parts, counting a part once for each part that uses it.

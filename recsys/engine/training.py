@@ -16,6 +16,7 @@ from recsys.engine.exams import SAMPLES, Exam, Examiner
 from recsys.engine.findings import Assessed
 from recsys.engine.metrics import Marks
 from recsys.engine.model import Arrays, model_type
+from recsys.engine.neural import auditions
 from recsys.engine.part import Leaf
 from recsys.engine.pipeline import Pipeline
 from recsys.engine.plan import TOP_SELLERS, Plan, combiner_type
@@ -52,6 +53,7 @@ class _Training:
         self.timeless: dict[str, Arrays] = {}
         self.chosen, self.trials = tuning.first_guess(template, values), list[dict[str, Any]]()
         self.school = School(self.examiner, self.days, self.timeless)
+        self.audition = auditions.Audition()
 
     @property
     def plan(self) -> Plan:
@@ -75,9 +77,10 @@ class _Training:
             plan = plan.yielding() if self.template.task == "customer" else plan.serving(TOP_SELLERS)
         self.progress(0.75, "Fitting to all the data.")
         networks = self.school.graduate(plan, self.data)
+        plan = self.audition.applied(plan)
         arrays = Cut(self.data, self.timeless).arrays(plan, networks)
         report |= {"settings": self.chosen, "trials": self.trials, "serves_top_sellers": yields}
-        return Trained(plan, arrays, report | {"summary": _summary(report["backtest"], yields)})
+        return Trained(plan, arrays, self.audition.reported(report | {"summary": _summary(report["backtest"], yields)}))
 
     def self_assessed(self, report: dict[str, Any]) -> Trained:
         self.progress(0.1, "Fitting to all the data.")
@@ -137,6 +140,7 @@ class _Training:
         result = sitting.result(pipeline)
         if latest:
             self.school.add_latest(pipeline, whole)
+            self.audition = auditions.hold(pipeline, whole, self.values["repeats"], self.progress)
         return result, sitting
 
     def refresh(self, sitting: Sitting, fresh: Marks) -> dict[str, Any]:

@@ -35,6 +35,7 @@ IMPERSONAL: Final = {
     *(f"serving.{name}" for name in ("Batch", "Experiment", "Override", "Steering")),
     *(f"tenants.{name}" for name in ("AuditEntry", "Job", "Key", "Limits", "Member", "Meter")),
     "privacy.Retention",
+    "vectors.Vector",
 }
 # Left out of a tenant's archive: credentials, and the names of people who are being erased.
 WITHHELD: Final = {

@@ -12,7 +12,7 @@ from django.utils import timezone
 from recsys.catalog.writing import current_state
 from recsys.engine import training
 from recsys.imports.matching import low_match_warning
-from recsys.recommenders import artifacts, builds, collapse, room, schedules, templates, training_data
+from recsys.recommenders import artifacts, builds, collapse, item_vectors, room, schedules, templates, training_data
 from recsys.recommenders.models import Build, Recommender
 from recsys.recommenders.shelf import Shelf
 from tenants import audit
@@ -56,8 +56,11 @@ def run(build_id: int, lease: Lease) -> None:
     state = current_state()
     with templates.refusing():
         part = room.share_that_fits(state, template.plan(values), lease.tries)
-    snapshot = training_data.load(state, Shelf().caught_up(state), values["goal"], latest=part.events if part else None)
+    shelf = Shelf().caught_up(state)
+    snapshot = training_data.load(state, shelf, values["goal"], latest=part.events if part else None)
     with templates.refusing():
+        snapshot, notes = item_vectors.attach(snapshot, shelf, template.plan(values), lambda note: progress(0.05, note))
+        del shelf  # Training wants its memory.
         trained = training.train(
             template,
             values,
@@ -70,7 +73,7 @@ def run(build_id: int, lease: Lease) -> None:
     artifacts.save(artifacts.Artifact.of(snapshot, trained.plan, trained.arrays), recommender.pk, build.artifact)
 
     report: dict[str, Any] = trained.report | {"seconds": round(time.perf_counter() - started, 2)}
-    report["warnings"] += filter(None, [part and part.warning, low_match_warning()])
+    report["warnings"] += filter(None, [part and part.warning, *notes, low_match_warning()])
     build.report = report
     live = recommender.live_build
     if build.scheduled and live and live.report and (cause := collapse.find(live.report, report)):
