@@ -10,7 +10,7 @@ from recsys.engine.compiled import Bytes, Doubles, Ints, compiled
 SLOW, MIDDLING, STRONG = range(3)
 _PARTNERS: Final = 10  # Of an item. Every subset of them is counted.
 _KEPT: Final = 12  # Sets for an item, so that one is left when others are broken by stock or a filter.
-_GROWTH: Final = 3.0  # An item joins a set if it is in about one of this many of the set's orders.
+_GROWTH: Final = 3.0  # An item joins a set if about one in this many of the set's buyers took it too.
 _LEAST_LIFT: Final = 1.2
 
 
@@ -18,7 +18,7 @@ class Sets(NamedTuple):
     """Item by item, best first. A row of `members` starts with the item, and is filled up with -1."""
 
     members: np.ndarray
-    orders: Ints
+    customers: Ints
     scores: Doubles
 
 
@@ -31,79 +31,81 @@ def paces(sales: np.ndarray) -> Bytes:
     return np.where(is_slow, SLOW, np.where(before < 0.5, STRONG, MIDDLING)).astype(np.int8)
 
 
-def find(baskets: sp.csr_array, size: int, least_orders: int, pace: Bytes | None) -> Sets:
-    """With `pace`, only sets that hold both a slow mover and a strong seller."""
+def find(baskets: sp.csr_array, owner: Ints, size: int, least: int, pace: Bytes | None) -> Sets:
+    """`owner` is by basket, ascending. A set counts once for a customer, since one household's habit is no bundle.
+
+    With `pace`, only sets that hold both a slow mover and a strong seller.
+    """
     by_item = baskets.T.tocsr()
     indexes = (each.astype(np.int32) for each in (baskets.indptr, baskets.indices, by_item.indptr, by_item.indices))
     given = np.full(baskets.shape[1], MIDDLING, np.int8) if pace is None else pace
-    return Sets(*_find(*indexes, size, least_orders, given, pace is not None))
+    return Sets(*_find(tuple(indexes), owner, size, least, given, pace is not None))
 
 
 @compiled
-def _partners(
-    item: int, met: Ints, together: Ints, sold: Ints, total: int, least: int, pace: Bytes, mixed: bool
-) -> Ints:
-    """Those that share more orders with it than luck would give, among as many items as it has met."""
-    evidence = np.zeros(len(met))
-    for at, other in enumerate(met):
-        seen, expected = together[other], sold[item] / total * sold[other]
-        if other != item and seen >= least and seen >= _LEAST_LIFT * expected:
-            evidence[at] = seen * np.log(seen / expected) - seen + expected - np.log(len(met))
+def _partners(item: int, met: Ints, lifts: Doubles, buyers: Ints, least: int, pace: Bytes, mixed: bool) -> np.ndarray:
+    """Places in `met` of those that it is ordered with more than luck would give, among so many."""
+    evidence = buyers * (np.log(lifts) - 1 + 1 / lifts) - np.log(len(met))
+    likely = np.flatnonzero((evidence > 0) & (met != item) & (buyers >= least) & (lifts >= _LEAST_LIFT))
     # Where paces must mix, half of the places are for the pace that the item lacks.
-    found, others, lacking = np.empty(_PARTNERS, np.int32), 0, STRONG if pace[item] == SLOW else SLOW
-    count = 0
-    for at in np.argsort(-evidence, kind="mergesort"):
-        if evidence[at] <= 0 or count == _PARTNERS:
-            break
+    found, count, others, lacking = np.empty(_PARTNERS, np.int64), 0, 0, STRONG if pace[item] == SLOW else SLOW
+    for at in likely[np.argsort(-evidence[likely], kind="mergesort")]:
         others += pace[met[at]] != lacking
-        if not mixed or pace[met[at]] == lacking or others <= _PARTNERS // 2:
-            found[count] = met[at]
+        if count < _PARTNERS and (not mixed or pace[met[at]] == lacking or others <= _PARTNERS // 2):
+            found[count] = at
             count += 1
     return found[:count]
 
 
 @compiled
+def _buyers_by_subset(bounds: Ints, items: Ints, orders: Ints, owner: Ints, bit: Ints, count: int) -> Ints:
+    """A subset of the partners is a number, with a bit for each."""
+    buyers, latest = np.zeros(2**count, np.int32), np.full(2**count, -1, np.int32)
+    for order in orders:
+        held = 0
+        for other in items[bounds[order] : bounds[order + 1]]:
+            held |= bit[other]
+        subset = held
+        while subset:
+            buyers[subset] += latest[subset] != owner[order]
+            latest[subset], subset = owner[order], (subset - 1) & held
+    return buyers
+
+
+@compiled
 def _find(
-    bounds: Ints, items: Ints, item_bounds: Ints, orders: Ints, size: int, least: int, pace: Bytes, mixed: bool
+    indexes: tuple[Ints, ...], owner: Ints, size: int, least: int, pace: Bytes, mixed: bool
 ) -> tuple[np.ndarray, Ints, Doubles]:
-    sold, total = np.diff(item_bounds), len(bounds) - 1
+    bounds, items, item_bounds, orders = indexes
+    sold, total, filled = np.diff(item_bounds), len(bounds) - 1, 0
     room = _KEPT * np.count_nonzero(sold >= least)
     members, counts, scores = np.full((room, size), -1, np.int32), np.zeros(room, np.int32), np.zeros(room)
-    together, met, bit = np.zeros(len(sold), np.int32), np.empty(len(sold), np.int32), np.zeros(len(sold), np.int32)
-    filled = 0
+    together, buyers, latest, bit, every = np.zeros((5, len(sold)), np.int32)
     for item in np.flatnonzero(sold >= least):
         own, n_met = orders[item_bounds[item] : item_bounds[item + 1]], 0
         for order in own:
             for other in items[bounds[order] : bounds[order + 1]]:
                 if not together[other]:
-                    met[n_met] = other
+                    every[n_met], buyers[other], latest[other] = other, 0, -1
                     n_met += 1
                 together[other] += 1
-        partners = _partners(item, met[:n_met], together, sold, total, least, pace, mixed)
-        lifts = together[partners] / sold[partners] * total / sold[item]
-        together[met[:n_met]] = 0
-
-        # By subset of the partners, as bits: the orders with just those, and then the orders with at least those.
-        holding = np.zeros(2 ** len(partners), np.int32)
+                buyers[other] += latest[other] != owner[order]
+                latest[other] = owner[order]
+        met = every[:n_met]
+        lifts = together[met] / sold[met] * total / sold[item]
+        chosen = _partners(item, met, lifts, buyers[met], least, pace, mixed)
+        partners, together[met] = met[chosen], 0
         for at, partner in enumerate(partners):
             bit[partner] = 1 << at
-        for order in own:
-            subset = 0
-            for other in items[bounds[order] : bounds[order + 1]]:
-                subset |= bit[other]
-            holding[subset] += 1
+        holding = _buyers_by_subset(bounds, items, own, owner, bit, len(partners))
         bit[partners] = 0
-        for at in range(len(partners)):
-            for subset in range(len(holding)):
-                if not subset >> at & 1:
-                    holding[subset] += holding[subset | 1 << at]
 
         worth = np.zeros(len(holding))
-        for subset in np.flatnonzero(holding >= least)[1:]:
+        for subset in np.flatnonzero(holding >= least):
             count, weakest, slowest, strongest = 1, np.inf, pace[item], pace[item]
             for at, partner in enumerate(partners):
                 if subset >> at & 1:
-                    count, weakest = count + 1, min(weakest, lifts[at])
+                    count, weakest = count + 1, min(weakest, lifts[chosen[at]])
                     slowest, strongest = min(slowest, pace[partner]), max(strongest, pace[partner])
             if count <= size and (not mixed or (slowest == SLOW and strongest == STRONG)):
                 worth[subset] = holding[subset] * np.log(weakest) * _GROWTH ** (count - 2)

@@ -146,12 +146,7 @@ def read_items(columns: Columns, *, opaque: bool = False) -> None:
             "available": pc.coalesce(pc.and_(flag, in_stock), flag, in_stock),
             "listed": rows.flag("listed"),
             "created": moments(rows.time("created")),
-            "attributes": [
-                traded | own | {name: value for name, value in traded.items() if value is not None}
-                if isinstance(own, dict)
-                else own
-                for traded, own in zip(trade.attributes(rows), attributes(rows, readers), strict=True)
-            ],
+            "attributes": trade.among(rows, attributes(rows, readers)),
         }
         if "stock" in columns.fields:  # A blank means that stock is not tracked.
             values["available"] = values["available"].fill_null(True)

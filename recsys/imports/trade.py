@@ -47,6 +47,15 @@ def attributes(rows: Rows) -> list[dict[str, Any]]:
     return [{name: values[at] for name, values in found.items()} for at in range(len(rows))]
 
 
+def among(rows: Rows, others: list[Any]) -> list[Any]:
+    """For a table whose columns are attributes already. One that reads as a cost or a date goes by that name alone."""
+    titles = {field: rows.columns.title(field) for field in _NAMES}
+    for own, traded in zip(others, attributes(rows), strict=True):
+        for field, value in traded.items() if isinstance(own, dict) else ():
+            own.update({field: own.get(field)} if value is None else {titles[field]: None, field: value})
+    return others
+
+
 def if_shown(traded: dict[str, Any], is_shown: bool) -> dict[str, Any]:
     """An arrival date would put a draft on the shop's pages."""
     return traded if is_shown else traded | {ARRIVES: None}

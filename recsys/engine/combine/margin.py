@@ -17,11 +17,14 @@ from recsys.engine.tags import Tagging
 from recsys.engine.values import key_of
 
 _SALES_WEIGHT: Final = 0.3  # What the top seller gains over an item that has never sold.
+_BACKING: Final = 0.6  # What the second part's favourite gains.
 _JUDGED, _SHOWN = 200, 15
 
 
 class MarginConfig(CombinerConfig):
-    of: tuple[str, ...] = Field(min_length=1, max_length=1, description="The part that says how alike items are.")
+    of: tuple[str, ...] = Field(
+        min_length=1, max_length=2, description="What says how alike items are, and what helps to order those."
+    )
     margin: Literal["higher", "first", "ignored"] = Field("higher", description="Only higher margins, or those first.")
     least_likeness: float = Field(0.25, ge=0, description="The least score from that part.")
     most_dearer: float = Field(0.5, ge=0, description="How much more it may cost, as a share of the viewed price.")
@@ -73,6 +76,12 @@ class Margin(Combiner[MarginConfig], Assessed):
         found, favour = self.parts[0].rank(query, allowed, max(count, DEPTH)), self.arrays["favour"]
         found = found.at(found.scores >= self.config.least_likeness)
         scores = found.scores * np.where(found.items < len(favour), favour.take(found.items, mode="clip"), 1)
+        for part in self.parts[1:] if len(found.items) > 1 else ():
+            backing = np.zeros(len(allowed), np.float32)
+            backing[found.items] = 1
+            backed = part.rank(query, backing > 0, len(found.items))
+            backing[backed.items] += backed.scores / backed.scores.max(initial=1e-9) * _BACKING
+            scores *= backing[found.items]
         return found.at(np.argsort(-scores, kind="stable"))
 
     def assess(self, data: Dataset) -> Findings:

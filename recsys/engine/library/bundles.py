@@ -20,7 +20,7 @@ _BEST, _SHOWN, _LEAST_CASES = 2000, 20, 50
 
 class BundlesConfig(Config):
     size: int = Field(3, ge=2, le=5, description="The most items in a set.")
-    least_orders: int = Field(3, ge=2, description="How many orders must have held the whole set.")
+    least_customers: int = Field(3, ge=2, description="How many customers must have ordered the whole set at once.")
     slow_movers: bool = Field(False, description="Only sets that pair a slow mover with a strong seller.")
     history_days: HistoryDays = 365
 
@@ -35,7 +35,7 @@ class Bundles(Chooser[BundlesConfig], Assessed):
     def fit(cls, data: Dataset, config: BundlesConfig) -> Arrays:
         pace = sets.paces(data.matrix("purchases", _PACE_HALF_LIFE, baskets=True).sum(axis=0))
         baskets = _baskets(data.latest(config.history_days))
-        found = sets.find(baskets, config.size, config.least_orders, pace if config.slow_movers else None)
+        found = sets.find(*baskets, config.size, config.least_customers, pace if config.slow_movers else None)
         bounds = np.searchsorted(found.members[:, 0], np.arange(data.n_items + 1))
         best = np.argsort(-found.scores, kind="stable")[:_BEST]
         return found._asdict() | {"bounds": bounds, "best": best, "pace": pace}
@@ -60,43 +60,44 @@ class Bundles(Chooser[BundlesConfig], Assessed):
         return super().reasons(query, items)
 
     def assess(self, data: Dataset) -> Findings:
-        baskets = _baskets(data.latest(self.config.history_days))
-        columns = [("items", "Items", ""), ("orders", "Orders", ",d"), ("lift", "Times as often as by chance", ",.1f")]
+        columns = [("items", "Items", ""), ("customers", "Customers", ",d"), ("share", "Share", ".0%")]
         columns += [("price", "Price together", ",.2f"), ("slow_movers", "Slow movers", "")]
-        note = "No item is in two of these."
-        best = table("bundles", "Your best sets", note, columns, self._best_sets(data, baskets))
+        note = "No item is in two of these. The share is of the orders with a set's rarest item: how many held it all."
+        best = table("bundles", "Your best sets", note, columns, self._best_sets(data))
         summary = f"{np.count_nonzero(np.diff(self.arrays['bounds'])):,} of {data.n_items:,} products have a set."
         cases, rates = self._backtest(data)
         if cases < _LEAST_CASES:
             return Findings(f"{summary} There is too little data for a backtest.", [best])
-        rival = "top sellers" if not self.config.slow_movers else "chance"
-        own, other = rates[0], rates[1 + self.config.slow_movers]
-        summary += (
-            f" Held-out orders with an item held its whole set {own:.1%} of the time, against {other:.1%} for {rival}."
-        )
+        summary += f" Held-out orders with an item held its whole set {rates[0]:.1%} of the time,"
+        summary += f" against {rates[2]:.1%} by chance"
+        summary += "." if self.config.slow_movers else f", and {rates[1]:.1%} for the item with top sellers."
         methods = "The item's set", "The item with as many top sellers", "The item's set, if items met by chance"
-        note = f"Sets were found again without a fifth of the orders, the latest if they have dates: {cases:,} cases."
-        columns = [("method", "Set", ""), ("whole", "Was bought whole", ".2%")]
-        return Findings(
-            summary, [best, table("accuracy", "On held-out orders", note, columns, zip(methods, rates, strict=True))]
+        note = (
+            f"Sets were found again without a fifth of the orders, the latest if they have dates: {cases:,} cases. "
+            "Top sellers can lead where most orders hold them anyway, which makes no set."
         )
+        columns, rows = [("method", "Set", ""), ("whole", "Was bought whole", ".2%")], zip(methods, rates, strict=True)
+        return Findings(summary, [best, table("accuracy", "On held-out orders", note, columns, rows)])
 
-    def _best_sets(self, data: Dataset, baskets: sp.csr_array) -> Iterator[tuple[Any, ...]]:
-        names, shares, used, count = names_of(data.products), _shares(baskets), set[int](), 0
+    def _best_sets(self, data: Dataset) -> Iterator[tuple[Any, ...]]:
+        baskets = _baskets(data.latest(self.config.history_days))[0].tocsc()
+        names, used, count = names_of(data.products), set[int](), 0
         for row in self.arrays["best"].tolist():
             items = [item for item in self.arrays["members"][row].tolist() if item >= 0]
             if count < _SHOWN and used.isdisjoint(items):
-                used, count, orders = used | set(items), count + 1, self.arrays["orders"][row]
+                used, count, held = used | set(items), count + 1, baskets[:, items]
+                share = np.count_nonzero(held.sum(axis=1) == len(items)) / held.sum(axis=0).min()
                 slow = ", ".join(names[item] for item in items if self.arrays["pace"][item] == sets.SLOW)
-                lift, price = orders / baskets.shape[0] / shares[items].prod(), data.products.price[items].sum()
-                yield " + ".join(names[item] for item in items), orders, lift, price, slow
+                title = " + ".join(names[item] for item in items)
+                yield title, self.arrays["customers"][row], share, data.products.price[items].sum(), slow
 
     def _backtest(self, data: Dataset) -> tuple[int, tuple[float, ...]]:
         """Each item of each held-out order is a case, if it has a set."""
         time = data.recorded.time
         held = time > np.quantile(time, 0.8) if len(time) and np.ptp(time) > 1 else data.basket % 5 == 0
-        past, later = data.where(~held), _baskets(data.where(held)).tocoo()
-        found, shares = self.fit(past, self.config), _shares(_baskets(past))
+        past, later = data.where(~held), _baskets(data.where(held))[0].tocoo()
+        found, earlier = self.fit(past, self.config), _baskets(past)[0]
+        shares = earlier.sum(axis=0) / max(earlier.shape[0], 1)
         is_case = np.diff(found["bounds"])[later.col] > 0
         order, item = later.row[is_case].astype(int), later.col[is_case]
         if not len(item):
@@ -111,11 +112,9 @@ class Bundles(Chooser[BundlesConfig], Assessed):
         return len(item), tuple(float(each.mean()) for each in (*whole, np.where(own < 0, 1, shares[own]).prod(axis=1)))
 
 
-def _baskets(data: Dataset) -> sp.csr_array:
+def _baskets(data: Dataset) -> tuple[sp.csr_array, Ints]:
+    """With each one's row of the data."""
     matrix = data.matrix("purchases", baskets=True)
-    sizes = np.diff(matrix.indptr)
-    return matrix[np.flatnonzero((sizes > 0) & (sizes <= _LONGEST))]
-
-
-def _shares(baskets: sp.csr_array) -> np.ndarray:
-    return np.bincount(baskets.indices, minlength=baskets.shape[1]) / max(baskets.shape[0], 1)
+    sizes, owner = np.diff(matrix.indptr), data.row[np.diff(data.basket, prepend=-1) != 0]
+    kept = np.flatnonzero((sizes > 0) & (sizes <= _LONGEST))
+    return matrix[kept], owner[kept]

@@ -6,7 +6,8 @@ from typing import Any
 
 from recsys.catalog.models import Customer, Item
 from recsys.catalog.records import Record
-from recsys.imports import listings
+from recsys.engine.stock import BACKORDERED
+from recsys.imports import listings, trade
 from recsys.imports.reading import Reading
 from recsys.imports.webhooks.payloads import Deletion, Payload, PlatformId, Subject, items_known_as, read_order, retire
 from tenants.shapes import validate
@@ -96,6 +97,7 @@ def _product(product: Product, reading: Reading) -> None:
         "price": product.price or None,
         "available": shown and product.stock_status != "outofstock",
         "url": product.permalink,
+        "attributes": {BACKORDERED: product.stock_status == "onbackorder" or None} | trade.if_shown({}, shown),
         "aliases": [str(product.id)],
     }
     item |= {"image": product.images[0].src} if product.images else {}
@@ -110,7 +112,7 @@ def _product(product: Product, reading: Reading) -> None:
         # The payload has no paths, so the export's "Parts > Tyres" stays for "Tyres".
         paths = {path.rpartition(" > ")[2]: path for path in (stored.categories if stored else [])}
         item["categories"] = [paths.get(name, name) for name in (unescape(each.name) for each in product.categories)]
-        item["attributes"] = {"tags": [unescape(tag.name) for tag in product.tags]}
+        item["attributes"] |= {"tags": [unescape(tag.name) for tag in product.tags]}
     listings.add_product(reading, 1, item)
     retire(reading, (old["ref"] for old in items_known_as(product.id)))  # Its SKU has changed.
 
