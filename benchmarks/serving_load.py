@@ -41,7 +41,7 @@ class Load:
     keys: Sequence[str] = ()  # For `waits`: each path's own, where they are of several tenants.
 
     def fetch(self, path: str, body: Any = None) -> Any:
-        data = None if body is None else json.dumps(body).encode()
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         request = urllib.request.Request(f"http://127.0.0.1:{self.port}{path}", data)
         request.add_header("Authorization", f"Bearer {self.key}")
         with urllib.request.urlopen(request, timeout=60) as response:

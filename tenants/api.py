@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any, Final
 
 from django.conf import settings
-from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from pydantic import BaseModel
@@ -14,12 +13,13 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from tenants import keys, quotas
+from tenants import keys, problems, quotas
 from tenants.errors import Refused
 from tenants.models import Key, Tenant
 from tenants.scope import tenant_scope
 from tenants.shapes import S, read_json, validate
 
+PUBLIC_BODY_BYTES: Final = 2**20
 COUNTED: Final = "reco.counted"  # In the WSGI environment of a call that has already been counted.
 # A preflight carries no key, so it cannot be judged. The call that follows it is.
 _PREFLIGHT: Final = {
@@ -65,12 +65,14 @@ class TenantAPIView(APIView):
         if self.request.query_params:
             name = next(iter(self.request.query_params))
             raise Refused("invalid", f"{name!r} is in the query string, but this call reads its body.", field=name)
-        if "Transfer-Encoding" not in self.request.headers:
-            return read_body(shape, self.request.body)
-        # Django would read a body that comes in chunks, with no stated length, as empty.
-        body = self.request.META["wsgi.input"].read(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1)
-        if len(body) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
-            raise RequestDataTooBig
+        most = settings.DATA_UPLOAD_MAX_MEMORY_SIZE if self.key.kind == Key.Kind.SECRET else PUBLIC_BODY_BYTES
+        if "Transfer-Encoding" in self.request.headers:
+            # Django would read a body that comes in chunks, with no stated length, as empty.
+            length = len(body := self.request.META["wsgi.input"].read(most + 1))
+        elif (length := int(self.request.META.get("CONTENT_LENGTH") or 0)) <= most:
+            body = self.request.body
+        if length > most:
+            raise problems.body_too_large(most)
         return read_body(shape, body)
 
     def query(self, shape: type[S]) -> S:

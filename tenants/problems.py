@@ -38,10 +38,13 @@ def respond(refusal: Refused) -> HttpResponse:
     )
 
 
+def body_too_large(most: int) -> Refused:
+    return Refused("too_large", f"This body may be at most {most // 2**20} MB. Send smaller batches.", status=413)
+
+
 def handle(error: Exception, context: dict[str, Any]) -> HttpResponse | None:
     if isinstance(error, RequestDataTooBig):
-        limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE // 2**20
-        error = Refused("too_large", f"A request body may be at most {limit} MB. Send smaller batches.", status=413)
+        error = body_too_large(settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
     elif isinstance(error, TooManyFieldsSent):
         error = Refused("too_large", "The query string has too many parameters. Send a POST body instead.")
     elif isinstance(error, APIException):

@@ -1,7 +1,7 @@
 """Input validation shared by the API and the command line."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Final, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails, from_json
@@ -9,6 +9,8 @@ from pydantic_core import ErrorDetails, from_json
 from tenants.errors import Refused, did_you_mean
 
 S = TypeVar("S", bound=BaseModel)
+MOST_VALUES: Final = 1_000_000  # Parsed, a few bytes of JSON can take thirty times as many in memory.
+_MOST_FAULTS: Final = 20_000
 
 
 class Input(BaseModel):
@@ -31,6 +33,8 @@ Text = Annotated[str, STORABLE]
 
 def explain(shape: type[BaseModel], error: ValidationError) -> tuple[str, str]:
     """The first fault as (field, sentence). A misspelt name comes first: it causes the other faults."""
+    if error.error_count() > _MOST_FAULTS:  # Listing them would take seconds and gigabytes.
+        return "", f"The input has {error.error_count():,} unknown or invalid fields."
     fault: ErrorDetails = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
     field = ".".join(map(str, fault["loc"]))
     if fault["type"] == "extra_forbidden":
@@ -43,7 +47,15 @@ def explain(shape: type[BaseModel], error: ValidationError) -> tuple[str, str]:
     return field, f"{field}: {message}." if field else f"{message}."
 
 
+def count_values(text: bytes | str) -> int:
+    """At most how many a JSON text holds, without parsing it."""
+    return sum(map(text.count, ",[{")) if isinstance(text, str) else sum(map(text.count, b",[{"))
+
+
 def read_json(text: bytes | str, what: str, field: str | None = None) -> Any:
+    if len(text) > MOST_VALUES and count_values(text) > MOST_VALUES:
+        message = f"{what} may hold at most {MOST_VALUES:,} values. Send smaller batches."
+        raise Refused("too_large", message, field=field, status=413)
     try:
         return from_json(text, allow_inf_nan=False)  # Refuses nesting deeper than 200.
     except ValueError as error:

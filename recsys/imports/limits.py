@@ -7,6 +7,7 @@ FILE_BYTES = 4096 * MB
 UNPACKED_BYTES = 8192 * MB
 PACKING_RATIO = 500  # Real exports shrink about ten to fifty times.
 IN_MEMORY_BYTES = 100 * MB  # One JSON document.
+IN_MEMORY_VALUES = 15_000_000
 WORKBOOK_BYTES = 1024 * MB  # Unpacked.
 WORKBOOK_CELLS = 30_000_000  # Of one sheet, from A1 to its last value.
 ROW_BYTES = 2 * MB

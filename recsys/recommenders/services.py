@@ -19,6 +19,7 @@ from tenants.errors import NotFound, Refused
 from tenants.services import Slug, current_tenant
 from tenants.shapes import Input, Text, validate
 
+MAX_RECOMMENDERS = 200
 _CHOSEN: Final = ("template", "settings", "filter", "rules", "schedule")
 
 
@@ -54,6 +55,9 @@ def get(name: str) -> Recommender:
 @transaction.atomic
 def create(wanted: NewRecommender, *, actor: str) -> Recommender:
     row = templates.find(wanted.template, wanted.template_version)
+    if Recommender.objects.count() >= MAX_RECOMMENDERS:
+        message = f"A tenant may have at most {MAX_RECOMMENDERS} recommenders. Delete one first."
+        raise Refused("too_many_recommenders", message, status=409)
     try:
         with transaction.atomic():
             recommender = Recommender.objects.create(name=wanted.name)

@@ -9,6 +9,7 @@ from pydantic_core import from_json
 from recsys.imports import limits
 from recsys.imports.files.sheet import Sheet, from_records
 from tenants.errors import Refused
+from tenants.shapes import count_values
 
 START = re.compile(r"\s*(?:(?://|```).*\s*)*(?:\{\s*[\"}]|\[\s*[\[{\]])")
 _NOT_AN_OBJECT = "This is not a JSON object."
@@ -38,6 +39,7 @@ def _document(text: IO[str]) -> Iterator[tuple[int, dict[str, Any] | str]]:
     """Its records count as lines 1, 2, 3."""
     content = text.read(limits.IN_MEMORY_BYTES + 1)
     limits.check(len(content), limits.IN_MEMORY_BYTES, "A JSON file that is not JSON Lines", "bytes")
+    limits.check(count_values(content), limits.IN_MEMORY_VALUES, "A JSON file that is not JSON Lines", "values")
     try:
         document = from_json(content)
     except ValueError as error:
