@@ -1,5 +1,4 @@
 from django.utils import timezone
-from pydantic_core import from_json
 
 from recsys.catalog import times
 from recsys.catalog.writing import writing
@@ -7,18 +6,15 @@ from recsys.imports import storing
 from recsys.imports.models import Version, Webhook
 from recsys.imports.reading import Reading
 from recsys.imports.webhooks import shopify, woocommerce
-from tenants.errors import Refused
 from tenants.services import current_tenant
+from tenants.shapes import read_json
 
 _READERS = {"shopify": shopify.read, "woocommerce": woocommerce.read}
 
 
 def store(platform: str, topic: str, body: bytes) -> str:
     """A repeated delivery changes nothing, and neither does one that a newer one has overtaken."""
-    try:
-        payload = from_json(body)
-    except ValueError as error:
-        raise Refused("invalid_json", f"The body is not valid JSON: {error}.") from None
+    payload = read_json(body, "The body")
     with writing() as write:
         reading = Reading(current_tenant().time_zone)  # Under the lock, so that it knows of every erasure.
         subject = _READERS[platform](topic, payload, reading)
