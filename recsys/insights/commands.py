@@ -1,5 +1,207 @@
-from tenants.terminal import Commands
+"""Handlers import what they use: the numeric libraries would slow every other command's start."""
+
+from argparse import Namespace
+from typing import TYPE_CHECKING, Any
+
+from tenants.audit import COMMAND_LINE
+from tenants.errors import Refused
+from tenants.shapes import validate
+from tenants.terminal import Commands, add_group, add_tenant_command, say, show, show_rows
+
+if TYPE_CHECKING:
+    from recsys.insights.shapes import Interval, NewExperiment
+    from recsys.recommenders.models import Recommender
+    from recsys.serving.models import Experiment
+
+_GROUPS = ("day", "recommender", "placement", "line", "rank")
+_ARMS = "current, version:N, recommender:NAME, top-sellers, random or nothing, each with =PERCENT if not even"
+
+
+def report(arguments: Namespace) -> None:
+    """Print what scorecards led to: attributed, not incremental."""
+    from recsys.insights import reports
+    from recsys.insights.shapes import Period
+    from recsys.recommenders import services
+
+    period = validate(Period, {name: getattr(arguments, name) for name in Period.model_fields})
+    found = reports.attributed(period, services.get(arguments.name) if arguments.name else None).model_dump(mode="json")
+    if arguments.by:
+        brief = ("name", "scorecards", "impressions", "clicks", "carts", "purchases", "revenue")
+        show_rows(
+            arguments,
+            (row if arguments.json else {name: row[name] for name in brief} for row in found[f"by_{arguments.by}"]),
+        )
+    else:
+        show(arguments, {name: value for name, value in found.items() if arguments.json or not name.startswith("by_")})
+
+
+def monthly_report(arguments: Namespace) -> None:
+    """Print a month's report for the client."""
+    from recsys.insights import monthly
+    from recsys.insights.shapes import Month
+
+    found = monthly.report(validate(Month, {"month": arguments.month}).month)
+    print(found.model_dump_json() if arguments.json else monthly.as_text(found))
+
+
+def _fraction(percent: str) -> float:
+    try:
+        return float(percent.removesuffix("%")) / 100
+    except ValueError:
+        raise Refused("invalid", f"{percent!r} is not a percentage, such as 10.") from None
+
+
+def _arm(words: str) -> dict[str, Any]:
+    what, _, share = words.partition("=")
+    kind, _, detail = what.partition(":")
+    arm = {"kind": kind.lower().replace("-", "_"), "share": _fraction(share) if share else None}
+    return arm | ({kind.lower(): detail} if detail else {})
+
+
+def _span(interval: "Interval | None") -> str | None:
+    from recsys.insights.findings import percent
+
+    if interval is None or interval.low is None or interval.high is None:
+        return None
+    return f"{percent(interval.value)} ({percent(interval.low)} to {percent(interval.high)})"
+
+
+def _show(arguments: Namespace, experiment: "Experiment") -> None:
+    from recsys.insights import results
+    from recsys.insights.findings import GOALS
+
+    found = results.describe(experiment)
+    if arguments.json:
+        print(found.model_dump_json())
+        return
+    outlook = [found.outlook.summary] if found.outlook else []
+    print(f"Experiment {found.id}, {found.state}. {found.summary}", *outlook, *found.notes, sep="\n")
+    rows = [
+        {"arm": arm.name, "share": f"{arm.share:.0%}", "customers": arm.customers}
+        | {goal: round(getattr(arm, goal), 3) for goal in GOALS}
+        | {f"{goal} lift": arm.lift and _span(getattr(arm.lift, goal).relative) for goal in GOALS}
+        | {"added": arm.lift and round(arm.lift.added_revenue.value)}
+        for arm in found.arms
+    ]
+    show_rows(arguments, rows)
+
+
+def _start(arguments: Namespace, recommender: "Recommender | None", wanted: "NewExperiment") -> None:
+    from recsys.insights import experiments
+    from recsys.recommenders import builds
+
+    if arguments.dry_run:
+        show(arguments, experiments.forecast(recommender, wanted).model_dump())
+        return
+    experiment = experiments.start(recommender, wanted, actor=COMMAND_LINE)
+    for build in experiments.awaited(experiment):
+        say(f"Building {build.recommender.name} ...")
+        builds.see_through(build, lambda build: None)
+    _show(arguments, experiment)
+
+
+def start(arguments: Namespace) -> None:
+    """Split a recommender's traffic."""
+    from recsys.insights.shapes import NewExperiment
+    from recsys.recommenders import services
+
+    given = {"goal": arguments.goal, "sought": _fraction(arguments.sought), "adaptive": arguments.adaptive}
+    wanted = validate(NewExperiment, given | {"arms": [_arm(words) for words in arguments.arms]})
+    _start(arguments, services.get(arguments.name), wanted)
+
+
+def hold_out(arguments: Namespace) -> None:
+    """Start a standing holdout from all recommenders."""
+    from recsys.insights.shapes import NewHoldout
+
+    given = {"share": _fraction(arguments.share), "sought": _fraction(arguments.sought)}
+    _start(arguments, None, validate(NewHoldout, given | {"shows": arguments.shows.replace("-", "_")}).as_experiment())
+
+
+def list_experiments(arguments: Namespace) -> None:
+    """List experiments and holdouts."""
+    from recsys.insights import experiments, results
+
+    brief = None if arguments.json else {"id", "recommender", "state", "verdict", "winner"}
+    found = (results.describe(each, fresh=False) for each in experiments.every())
+    show_rows(arguments, (each.model_dump(mode="json", include=brief) for each in found))
+
+
+def show_experiment(arguments: Namespace) -> None:
+    """Print an experiment's lift and verdict."""
+    from recsys.insights import experiments
+
+    _show(arguments, experiments.get(arguments.id))
+
+
+def end(arguments: Namespace) -> None:
+    """End an experiment or a holdout."""
+    from recsys.insights import experiments
+
+    experiments.end(experiment := experiments.get(arguments.id), actor=COMMAND_LINE)
+    _show(arguments, experiment)
+
+
+def promote(arguments: Namespace) -> None:
+    """End an experiment, and serve its winner to everyone."""
+    from recsys.insights import experiments, results
+
+    results.promote(experiment := experiments.get(arguments.id), arguments.arm, actor=COMMAND_LINE)
+    say(f"{experiment.promoted} is promoted.")
+    _show(arguments, experiment)
+
+
+def resume(arguments: Namespace) -> None:
+    """Serve a recommender's own list again, after a rotation or nothing was promoted."""
+    from recsys.insights import experiments
+    from recsys.recommenders import services
+
+    experiments.resume(services.get(arguments.name), actor=COMMAND_LINE)
+
+
+def explore(arguments: Namespace) -> None:
+    """Set a recommender's slots for new items, and list how those have done."""
+    from recsys.insights import exploration, reports
+    from recsys.insights.shapes import Exploration
+    from recsys.recommenders import services
+
+    recommender = services.get(arguments.name)
+    reports.bring_up_to_date()
+    if arguments.slots is not None:
+        exploration.set_slots(recommender, validate(Exploration, {"slots": arguments.slots}).slots, actor=COMMAND_LINE)
+    found = exploration.describe(recommender)
+    say(f"Slots for new items: {found.slots}")
+    show_rows(arguments, (item.model_dump() for item in found.items))
 
 
 def register(commands: Commands) -> None:
-    pass
+    parser = add_tenant_command(commands, "report", report, offers_json=True)
+    parser.add_argument("name", metavar="NAME", nargs="?", help="the recommender; all of them if omitted")
+    for option in ("--start", "--end"):
+        parser.add_argument(option, metavar="YYYY-MM-DD")
+    parser.add_argument("--placement")
+    parser.add_argument("--by", choices=_GROUPS)
+    parser = add_tenant_command(commands, "monthly-report", monthly_report, offers_json=True)
+    parser.add_argument("--month", metavar="YYYY-MM", help="last month if omitted")
+    parser = add_tenant_command(commands, "explore", explore, offers_json=True)
+    parser.add_argument("name", metavar="NAME")
+    parser.add_argument("--slots", type=int, help="0 to 3")
+
+    group = add_group(commands, "experiment", "Measure what recommendations add.")
+    split = add_tenant_command(group, "start", start, offers_json=True)
+    split.add_argument("name", metavar="NAME", help="the recommender")
+    split.add_argument("arms", metavar="ARM", nargs="+", help=f"the control first: {_ARMS}")
+    split.add_argument("--goal", choices=("revenue", "conversion", "frequency"), default="revenue")
+    split.add_argument("--adaptive", action="store_true", help="move traffic to the better arm, and report no lift")
+    holdout = add_tenant_command(group, "holdout", hold_out, offers_json=True)
+    holdout.add_argument("--share", metavar="PERCENT", default="10")
+    holdout.add_argument("--shows", choices=("nothing", "top-sellers"), default="nothing")
+    for parser in (split, holdout):
+        parser.add_argument("--sought", metavar="PERCENT", default="10", help="the smallest lift worth finding")
+        parser.add_argument("--dry-run", action="store_true", help="only say how long it would need")
+    add_tenant_command(group, "list", list_experiments, offers_json=True)
+    add_tenant_command(group, "resume", resume).add_argument("name", metavar="NAME")
+    for name, handler in (("show", show_experiment), ("end", end), ("promote", promote)):
+        parser = add_tenant_command(group, name, handler, offers_json=True)
+        parser.add_argument("id", metavar="ID", type=int)
+    parser.add_argument("--arm", help="this one, whether or not it has won")

@@ -1,3 +1,136 @@
-from django.urls import URLPattern
+from django.http import HttpResponse
+from django.urls import path
+from drf_spectacular.utils import extend_schema
+from rest_framework.request import Request
 
-urlpatterns: list[URLPattern] = []
+from recsys.insights import experiments, exploration, monthly, reports, results, shapes
+from recsys.insights.shapes import ExperimentInfo, ExplorationInfo, NewExperiment, NewHoldout, Outlook, Period, Report
+from recsys.recommenders import services
+from tenants.api import TenantAPIView, reply
+from tenants.openapi import query_parameters
+
+
+class ReportView(TenantAPIView):
+    @extend_schema(summary="What all scorecards led to", parameters=query_parameters(Period), responses=Report)
+    def get(self, request: Request) -> HttpResponse:
+        return reply(reports.attributed(self.query(Period)))
+
+
+class RecommenderReportView(TenantAPIView):
+    @extend_schema(
+        summary="What a recommender's scorecards led to", parameters=query_parameters(Period), responses=Report
+    )
+    def get(self, request: Request, name: str) -> HttpResponse:
+        return reply(reports.attributed(self.query(Period), services.get(name)))
+
+
+class MonthlyView(TenantAPIView):
+    @extend_schema(
+        summary="A month's report", parameters=query_parameters(shapes.Month), responses=shapes.MonthlyReport
+    )
+    def get(self, request: Request) -> HttpResponse:
+        return reply(monthly.report(self.query(shapes.Month).month))
+
+
+class ExperimentsView(TenantAPIView):
+    @extend_schema(
+        summary="The latest 100 experiments and holdouts",
+        operation_id="experiments_list",
+        responses=shapes.ExperimentList,
+    )
+    def get(self, request: Request) -> HttpResponse:
+        found = [results.describe(each, fresh=False) for each in experiments.every()[:100]]
+        return reply(shapes.ExperimentList(experiments=found))
+
+
+class NewExperimentView(TenantAPIView):
+    @extend_schema(summary="Split a recommender's traffic", request=NewExperiment, responses={201: ExperimentInfo})
+    def post(self, request: Request, name: str) -> HttpResponse:
+        started = experiments.start(services.get(name), self.body(NewExperiment), actor=self.actor)
+        return reply(results.describe(started), 201)
+
+
+class OutlookView(TenantAPIView):
+    @extend_schema(summary="How long an experiment would need", request=NewExperiment, responses=Outlook)
+    def post(self, request: Request, name: str) -> HttpResponse:
+        return reply(experiments.forecast(services.get(name), self.body(NewExperiment)))
+
+
+class ExperimentView(TenantAPIView):
+    @extend_schema(summary="An experiment's lift and verdict", responses=ExperimentInfo)
+    def get(self, request: Request, experiment_id: int) -> HttpResponse:
+        return reply(results.describe(experiments.get(experiment_id)))
+
+
+class EndView(TenantAPIView):
+    @extend_schema(summary="End an experiment", request=None, responses=ExperimentInfo)
+    def post(self, request: Request, experiment_id: int) -> HttpResponse:
+        experiments.end(experiment := experiments.get(experiment_id), actor=self.actor)
+        return reply(results.describe(experiment))
+
+
+class PromoteView(TenantAPIView):
+    @extend_schema(summary="Serve one arm to everyone", request=shapes.Promotion, responses=ExperimentInfo)
+    def post(self, request: Request, experiment_id: int) -> HttpResponse:
+        results.promote(experiment := experiments.get(experiment_id), self.body(shapes.Promotion).arm, actor=self.actor)
+        return reply(results.describe(experiment))
+
+
+class ResumeView(TenantAPIView):
+    @extend_schema(
+        summary="Serve the recommender again, in place of a promoted rotation", request=None, responses={204: None}
+    )
+    def post(self, request: Request, name: str) -> HttpResponse:
+        experiments.resume(services.get(name), actor=self.actor)
+        return HttpResponse(status=204)
+
+
+class HoldoutView(TenantAPIView):
+    @extend_schema(summary="What all recommendations add", responses=ExperimentInfo)
+    def get(self, request: Request) -> HttpResponse:
+        return reply(results.describe(experiments.holdout()))
+
+    @extend_schema(summary="Hold some customers out of all lists", request=NewHoldout, responses={201: ExperimentInfo})
+    def post(self, request: Request) -> HttpResponse:
+        started = experiments.start(None, self.body(NewHoldout).as_experiment(), actor=self.actor)
+        return reply(results.describe(started), 201)
+
+    @extend_schema(summary="End the holdout", responses={204: None})
+    def delete(self, request: Request) -> HttpResponse:
+        experiments.end(experiments.holdout(), actor=self.actor)
+        return HttpResponse(status=204)
+
+
+class HoldoutOutlookView(TenantAPIView):
+    @extend_schema(summary="How long a holdout would need", request=NewHoldout, responses=Outlook)
+    def post(self, request: Request) -> HttpResponse:
+        return reply(experiments.forecast(None, self.body(NewHoldout).as_experiment()))
+
+
+class ExplorationView(TenantAPIView):
+    @extend_schema(summary="The slots for new items, and how those have done", responses=ExplorationInfo)
+    def get(self, request: Request, name: str) -> HttpResponse:
+        reports.bring_up_to_date()
+        return reply(exploration.describe(services.get(name)))
+
+    @extend_schema(summary="Set the slots for new items", request=shapes.Exploration, responses=ExplorationInfo)
+    def put(self, request: Request, name: str) -> HttpResponse:
+        exploration.set_slots(services.get(name), self.body(shapes.Exploration).slots, actor=self.actor)
+        return self.get(request, name)
+
+
+urlpatterns = [
+    path("report", ReportView.as_view()),
+    path("report/monthly", MonthlyView.as_view()),
+    path("holdout", HoldoutView.as_view()),
+    path("holdout/outlook", HoldoutOutlookView.as_view()),
+    path("experiments", ExperimentsView.as_view()),
+    path("experiments/<int:experiment_id>", ExperimentView.as_view()),
+    path("experiments/<int:experiment_id>/end", EndView.as_view()),
+    path("experiments/<int:experiment_id>/promote", PromoteView.as_view()),
+    path("recommenders/<slug:name>/report", RecommenderReportView.as_view()),
+    path("recommenders/<slug:name>/experiments", NewExperimentView.as_view()),
+    path("recommenders/<slug:name>/outlook", OutlookView.as_view()),
+    path("recommenders/<slug:name>/resume", ResumeView.as_view()),
+    path("recommenders/<slug:name>/exploration", ExplorationView.as_view()),
+]

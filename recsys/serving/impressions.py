@@ -5,16 +5,20 @@ import random
 import threading
 import time
 from collections import defaultdict, deque
+from collections.abc import Callable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Final
 
 import pyarrow as pa
-from django.db import InterfaceError, OperationalError, connection
+import pyarrow.compute as pc
+from django.db import InterfaceError, OperationalError, connection, transaction
 from django.utils import timezone
 from pydantic_core import to_json
 
 from recsys.catalog import times
-from recsys.serving.models import Impression
+from recsys.serving import arms
+from recsys.serving.models import Batch, Impression
+from recsys.serving.signals import expiring, logged
 from tenants import bulk, jobs
 from tenants.memory import Kept
 from tenants.models import Job, Tenant
@@ -32,50 +36,67 @@ _text, _number = pa.string(), pa.int64()
 _ROW: Final = pa.struct(
     {"ref": _text, "time": _number, "recommender_id": _number, "recommender_name": _text, "version": _number}
     | {"build_id": _number, "placement": _text, "user": _text, "session": _text, "first_rank": _number, "items": _text}
+    | {"arm": _text, "explored": _text}
 )
-waiting: deque[tuple[int, tuple[Any, ...]]] = deque(maxlen=MOST_WAITING)
+Rows = list[tuple[Any, ...]]
+waiting: deque[tuple[int, Callable[[Rows], None], tuple[Any, ...]]] = deque(maxlen=MOST_WAITING)
 _expiry_planned: Kept[float] = Kept(10_000)
 
 
-def _id_at(micros: int) -> str:
+def id_at(micros: int) -> str:
     return f"{micros:014x}"
 
 
 def new_id() -> str:
     """Ids start with the time, so one index finds a scorecard, a period, and what has expired."""
-    return _id_at(time.time_ns() // 1000) + random.randbytes(9).hex()
+    return id_at(time.time_ns() // 1000) + random.randbytes(9).hex()
 
 
 def row_of(card: dict[str, Any], lister: "Lister", user: str | None, session: str | None) -> tuple[Any, ...]:
-    live, ref = lister.live, card["id"]
-    made_by = live.recommender.id, live.recommender.name, live.terms.version.number, live.build_id
+    live, ref = lister.asked_for or lister.live, card["id"]
+    made_by = live.recommender.id, live.recommender.name, live.terms.version.number, lister.live.build_id
     items = to_json([entry["item"] for entry in card["items"]])
-    return ref, int(ref[:14], 16), *made_by, lister.request.placement, user, session, len(lister.marks) + 1, items
+    shown = lister.request.placement, user, session, len(lister.marks) + 1, items
+    return ref, int(ref[:14], 16), *made_by, *shown, lister.arm, to_json(lister.explored) if lister.explored else None
 
 
 def record(card: dict[str, Any], lister: "Lister", user: str | None, session: str | None) -> None:
-    waiting.append((current_tenant_id(), row_of(card, lister, user, session)))
+    tenant_id = current_tenant_id()
+    for row in lister.exposures:
+        waiting.append((tenant_id, store_exposures, row))
+    if not lister.shows_nothing:
+        waiting.append((tenant_id, store, row_of(card, lister, user, session)))
 
 
-def store(rows: list[tuple[Any, ...]]) -> None:
+def store(rows: Rows) -> None:
     """Storing a row twice is harmless."""
-    bulk.insert(Impression, pa.Table.from_struct_array(pa.array(rows, _ROW)), unique="ref")
+    table = pa.Table.from_struct_array(pa.array(rows, _ROW))
+    refs = pc.min_max(table["ref"]).as_py()
+    with transaction.atomic():
+        batch = Batch.objects.create(first=refs["min"], last=refs["max"], size=len(rows))
+        bulk.insert(Impression, table.append_column("batch", pa.repeat(batch.pk, len(rows))), unique="ref")
     _expiry_planned.renew(None, _plan_expiry)
+    logged.send(Impression)
+
+
+def store_exposures(rows: Rows) -> None:
+    arms.store(rows)
+    logged.send(Impression)
 
 
 def flush() -> None:
     """While the database is away, rows go back in the queue."""
     by_tenant = defaultdict(list)
     for _ in range(len(waiting)):
-        tenant_id, row = waiting.popleft()
-        by_tenant[tenant_id].append(row)
-    for tenant_id, rows in by_tenant.items():
+        tenant_id, write, row = waiting.popleft()
+        by_tenant[tenant_id, write].append(row)
+    for (tenant_id, write), rows in by_tenant.items():
         try:
             with tenant_scope(tenant_id):
-                store(rows)
+                write(rows)
         except (OperationalError, InterfaceError) as error:
             log.warning("Could not log %s scorecards yet: %s", len(rows), type(error).__name__)
-            waiting.extendleft((tenant_id, row) for row in reversed(rows[: MOST_WAITING - len(waiting)]))
+            waiting.extendleft((tenant_id, write, row) for row in reversed(rows[: MOST_WAITING - len(waiting)]))
             connection.close()
         except Exception:
             log.exception("%s scorecards of tenant %s could not be logged", len(rows), tenant_id)
@@ -105,8 +126,9 @@ def _plan_expiry(planned: float | None) -> float:
 
 def expire() -> None:
     """Deletes a batch of what is past the tenant's retention period, and plans the next run if there is need of one."""
+    expiring.send(Impression)
     days = Tenant.objects.get(pk=current_tenant_id()).scorecard_days
-    old = Impression.objects.filter(ref__lt=_id_at(times.now() - days * times.DAY)).order_by("ref")
+    old = Impression.objects.filter(ref__lt=id_at(times.now() - days * times.DAY)).order_by("ref")
     deleted, _ = Impression.objects.filter(pk__in=old.values("pk")[:_BATCH]).delete()
     if Impression.objects.exists():
         jobs.enqueue(EXPIRY_JOB, 0, due=timezone.now() + timedelta(days=deleted < _BATCH))

@@ -31,6 +31,13 @@ class Page(NamedTuple):
 
 
 class Lister:
+    # For the log. Only `steered` sets these.
+    asked_for: Live | None = None  # The recommender that the request names, which another may be serving for.
+    arm: str | None = None
+    shows_nothing = False
+    explored: list[str] | None = None  # On the latest page.
+    exposures: Sequence[tuple[Any, ...]] = ()
+
     def __init__(self, live: Live, request: ListRequest, public: frozenset[str] | None = None) -> None:
         """For a public key, `public` has the names that it may read."""
         self.live, self.request, self.public = live, request, public
@@ -72,9 +79,12 @@ class Lister:
         if len(self.excluded):
             offered = offered.copy()
             offered[self.excluded] = False
-        recommend: Recommend = self.edition.pipeline.recommend if self.only is None else self._reranked
+        recommend = self.recommender()
         pad = settings["pad"] or (self.only is not None and self.live.terms.template.fallback)
         return arrange(recommend, query, offered, count, offer.policy, self.shown, repeats=settings["repeats"], pad=pad)
+
+    def recommender(self) -> Recommend:
+        return self.edition.pipeline.recommend if self.only is None else self._reranked
 
     def _reranked(self, query: Query, offered: Bools, count: int, *, repeats: bool, pad: bool) -> Ranking:
         """Candidates of which the recommender has no opinion follow in the caller's order."""

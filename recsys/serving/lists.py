@@ -18,6 +18,8 @@ from recsys.serving.forking import in_processes
 from recsys.serving.lister import Lister
 from recsys.serving.live import open_recommender
 from recsys.serving.shapes import ExportRequest, Who
+from recsys.serving.steered import steer
+from recsys.serving.steering import course_of
 from recsys.serving.visitors import Visitor
 from tenants.spreadsheet import as_text
 
@@ -43,21 +45,36 @@ def write(name: str, wanted: ExportRequest, out: TextIO, only: Who | None = None
         csv.writer(out, lineterminator="\n").writerow(_header(wanted))
     done, processes = 0, thread_count()
     with threadpool_limits(1):  # One customer's matrices are far too small to share between threads.
-        while batch := list(islice(people, processes * max(_WORTH_A_FORK, _BATCH_ROWS // max(wanted.limit, 10)))):
+        while some := list(islice(people, processes * max(_WORTH_A_FORK, _BATCH_ROWS // max(wanted.limit, 10)))):
+            batch = _steered(lister, some)
             share = max(_WORTH_A_FORK, math.ceil(len(batch) / processes))
-            shares = [batch[start : start + share] for start in range(0, len(batch), share)]
-            for text, logged in in_processes(partial(_render, lister, wanted), shares):
+            shares = [batch[start : start + share] for start in range(0, len(batch) or 1, share)]
+            for text, logged in in_processes(partial(_render, wanted), shares):
                 out.write(text)
                 if logged:
                     impressions.store(logged)
-            yield (done := done + len(batch))
+            yield (done := done + len(some))
 
 
-def _render(lister: Lister, wanted: ExportRequest, people: list[Visitor]) -> tuple[str, list[tuple[Any, ...]]]:
+def _steered(lister: Lister, people: list[Visitor]) -> list[tuple[Lister, Visitor]]:
+    """Lists with a placement will be shown, so they follow experiments. Whoever is to see nothing is left out."""
+    live = lister.live
+    if not (lister.request.placement and live.stamp.steering and (course := course_of(live))):
+        return [(lister, visitor) for visitor in people]
+    found = []
+    for visitor in people:
+        own, again = steer(live, course, lister.request, None, visitor.user, None)
+        found.append((own, again._replace(email=visitor.email)))
+    if exposures := [row for own, _ in found for row in own.exposures]:
+        impressions.store_exposures(exposures)
+    return [(own, visitor) for own, visitor in found if not own.shows_nothing]
+
+
+def _render(wanted: ExportRequest, people: list[tuple[Lister, Visitor]]) -> tuple[str, impressions.Rows]:
     """Their lists as text, and as rows for the log."""
     out, logged = io.StringIO(), []
     table = csv.writer(out, lineterminator="\n")
-    for visitor in people:
+    for lister, visitor in people:
         card = _card(lister, visitor, wanted)
         if wanted.placement:
             logged.append(impressions.row_of(card, lister, visitor.user, None))

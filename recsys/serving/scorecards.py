@@ -8,6 +8,8 @@ from recsys.serving import browsers, impressions, visitors
 from recsys.serving.lister import Lister
 from recsys.serving.live import open_recommender
 from recsys.serving.shapes import BatchRequest, ListRequest, Scorecard, ScorecardRequest, Who
+from recsys.serving.steered import steer
+from recsys.serving.steering import course_of
 from recsys.serving.visitors import Visitor
 from tenants.errors import Refused
 from tenants.models import Key
@@ -18,17 +20,26 @@ _turn: Final = threading.Lock()
 
 
 def prepare(
-    name: str, request: ListRequest, who: Who, key: Key | None = None, draft: Version | None = None
+    name: str,
+    request: ListRequest,
+    who: Who,
+    key: Key | None = None,
+    draft: Version | None = None,
+    *,
+    shown: bool = False,
 ) -> tuple[Lister, Visitor]:
-    """Without a key, the caller is trusted."""
+    """Without a key, the caller is trusted. Only a list that is to be `shown` takes part in experiments."""
     public = browsers.readable(key) if key else None
     user = browsers.user_named(who.user, who.token, key) if key else who.user
     for recheck in (False, True):
         live = open_recommender(name, recheck=recheck)
-        visitor = visitors.find(live, user, who.session, follow_session=public is None)
+        if shown and live.stamp.steering and (course := course_of(live)):
+            lister, visitor = steer(live, course, request, public, user, who.session, recheck)
+        else:
+            lister, visitor = None, visitors.find(live, user, who.session, follow_session=public is None)
         if not visitor.is_ahead:
             break
-    return Lister(live.drafted(draft) if draft else live, request, public), visitor
+    return lister or Lister(live.drafted(draft) if draft else live, request, public), visitor
 
 
 def card_of(lister: Lister, visitor: Visitor) -> dict[str, Any]:
@@ -37,11 +48,13 @@ def card_of(lister: Lister, visitor: Visitor) -> dict[str, Any]:
     card = {"id": impressions.new_id(), "items": lister.entries(page), "next": lister.cursor(page)}
     if "price" in lister.request.fields:
         card["currency"] = lister.live.stamp.currency
+    if lister.arm:
+        card["arm"] = lister.arm
     return card
 
 
 def serve(name: str, request: ScorecardRequest, key: Key) -> dict[str, Any]:
-    lister, visitor = prepare(name, request, request, key)
+    lister, visitor = prepare(name, request, request, key, shown=True)
     # Threads that score at once pass the GIL back and forth at every compiled call. None waits long for a slow one.
     has_turn = _turn.acquire(timeout=0.01)
     try:
@@ -59,7 +72,7 @@ def serve_several(batch: BatchRequest, key: Key) -> list[dict[str, Any]]:
     for at, wanted in enumerate(batch.scorecards):
         try:
             request = wanted.model_copy(update={"exclude": wanted.exclude + taken})
-            lister, visitor = prepare(wanted.recommender, request, batch, key)
+            lister, visitor = prepare(wanted.recommender, request, batch, key, shown=True)
             made.append((card_of(lister, visitor), lister, visitor.user))
         except Refused as refusal:
             if refusal.field not in Who.model_fields:

@@ -66,6 +66,7 @@ class Scorecard(Output):
     items: list[Entry]
     next: str | None = Field(description="The cursor of the following page.")
     currency: str = Field("", description="Only if `fields` has `price`.")
+    arm: str = Field("", description="Only in an experiment or a holdout: the customer's arm. One may show no items.")
 
 
 class Scorecards(Output):
@@ -109,6 +110,7 @@ class ImpressionInfo(Output):
     placement: str | None
     user: str | None
     session: str | None
+    arm: str | None
     first_rank: int
     items: list[str]
 

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from recsys.engine import lift
+from recsys.engine import bandit, duration, lift
+from tests.engine import trials
 
 
 def test_one_look_at_equal_arms_is_the_textbook_interval():
@@ -30,6 +31,40 @@ def test_per_cent_and_money_agree_on_whether_there_is_a_lift():
         assert found.relative.sign == found.difference.sign
         signs.add(found.difference.sign)
     assert signs == {0, 1}
+
+
+def test_daily_looks_at_equal_arms_seldom_call_a_winner():
+    assert trials.run(200, 100).called <= 0.05 < trials.run(50, 100, sequential=False).called
+
+
+def test_intervals_hold_a_planted_lift_at_every_look_and_are_not_much_wider():
+    found = trials.run(200, 100, 0.2, treated_share=0.9)
+    assert found.covered >= 0.95
+    assert found.width <= 2
+
+
+def test_the_forecast_length_finds_the_lift_about_four_times_in_five():
+    random = np.random.default_rng(2)
+
+    def spend(days, gain=0.0):
+        return (random.random(200 * days) < 0.1 * (1 + gain)) * random.exponential(30, 200 * days)
+
+    days = np.array([7, 14, 28, 56])
+    noise = np.array([duration.noise_of(spend(day), np.zeros(200 * day)) for day in days])
+    pace = duration.Pace.fit(days, noise, 200 * days)
+    needed = pace.days_for(0.4, (0.5, 0.5))
+    treated = random.random(200 * needed) < 0.5
+    found = [lift.compare(spend(needed, 0.4 * treated), treated).difference.sign for _ in range(200)]
+    assert 0.55 < np.mean(found) < 0.95
+    assert pace.days_for(0.01, (0.5, 0.5)) is None
+
+
+def test_traffic_follows_the_evidence_and_never_leaves_an_arm():
+    random = np.random.default_rng(3)
+    lucky_start = bandit.shares([np.array([50.0, 0, 0]), np.zeros(3)], random)
+    assert lucky_start.max() < 0.7
+    clear = bandit.shares([1.0 * (random.random(3000) < chance) for chance in (0.1, 0.2, 0.1)], random)
+    assert clear == pytest.approx([0.05, 0.9, 0.05])
 
 
 def test_a_split_is_off_only_beyond_chance():

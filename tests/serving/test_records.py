@@ -48,6 +48,7 @@ def test_every_scorecard_is_logged_and_none_on_the_requests_path(teashop):
         "placement": "home page",
         "user": "ann",
         "session": "s",
+        "arm": None,
         "first_rank": 1,
         "items": ["jam", "honey"],
     }

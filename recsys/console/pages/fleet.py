@@ -11,9 +11,9 @@ from django.utils import timezone
 
 from recsys.console.access import Visit, staff_page
 from recsys.console.forms import csv_download, page_of, text_of
-from recsys.console.models import Limits, Standing, Usage
+from recsys.console.models import Standing, Usage
 from tenants.errors import Refused
-from tenants.models import Tenant
+from tenants.models import Limits, Tenant
 from tenants.scope import directory_scope
 
 _LIMITED = ("items", "events", "scorecards")

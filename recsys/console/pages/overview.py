@@ -9,11 +9,12 @@ from django.utils import timezone
 from recsys.catalog.writing import current_state
 from recsys.console import charts, health, standing
 from recsys.console.access import Visit, is_arrival, tenant_page
-from recsys.console.models import Limits, Standing
+from recsys.console.models import Standing
 from recsys.imports import feeds, services
 from recsys.imports.models import Feed, Import
 from recsys.serving.models import Impression
 from tenants import jobs
+from tenants.models import Limits
 
 _QUIET = timedelta(days=7)
 

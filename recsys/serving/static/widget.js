@@ -174,7 +174,11 @@
         page.turn = page.turn
           .then(() => load(host))
           .catch(warn)
-          .then(() => host.shadowRoot || host.remove());
+          .then(() => {
+            // A customer who is held out gets no items, and the page may have a heading of its own to hide.
+            if (target) target.dataset.reco = host.shadowRoot ? "shown" : "empty";
+            if (!host.shadowRoot) host.remove();
+          });
       },
       { rootMargin: "200px" },
     );
@@ -182,6 +186,7 @@
   }
 
   page.track = track;
+  page.session = () => session();
   if (document.readyState === "loading") document.addEventListener("DOMContentLoaded", start);
   else start();
 })();

@@ -1,0 +1,150 @@
+"""Experiments' findings as stored, and when they are worked out again."""
+
+import time
+from datetime import date, timedelta
+from typing import Final
+
+import numpy as np
+from django.db import transaction
+from django.db.models import Q, Sum
+from django.utils import timezone
+
+from recsys.catalog import times
+from recsys.catalog.writing import current_state
+from recsys.engine import bandit
+from recsys.insights import experiments, frames, upkeep
+from recsys.insights.findings import Analysis
+from recsys.insights.models import Headline, Result, Tally
+from recsys.insights.outcomes import Cohort
+from recsys.insights.outlook import QUICK_SECONDS
+from recsys.insights.shapes import ArmFindings, ExperimentInfo, Findings
+from recsys.serving import arms, steering
+from recsys.serving.models import Experiment, Exposure
+from tenants import jobs
+from tenants.errors import Refused
+from tenants.services import current_tenant
+
+SETTLES: Final = timedelta(days=30)  # For so long after the end, late imports and returns still count.
+_REST: Final = 30  # A worker rests about this many times as long as a slow analysis took.
+_REST_SECONDS: Final = 300  # And at least this long, unless traffic depends on the result.
+_OPEN_MONTHS: Final = 3
+
+
+def describe(experiment: Experiment, *, fresh: bool = True) -> ExperimentInfo:
+    """What is slow to work out is left to a worker, and `as_of` tells its age."""
+    experiments.tend(experiment)
+    result = Result.objects.filter(experiment=experiment).first() or Result(experiment=experiment)
+    if result.findings is None or (fresh and _may_have_changed(experiment, result)):
+        if result.findings is None or result.seconds < QUICK_SECONDS or not jobs.workers_are_running():
+            result = _work_out(experiment, result)
+            _headline()
+        else:
+            upkeep.plan(0)
+    found = Findings.model_validate(result.findings)
+    found.notes = [result.cause] * bool(result.cause) + found.notes
+    own = ("id", "state", "goal", "sought", "adaptive", "promoted", "started", "ended")
+    return ExperimentInfo(
+        **dict(found),
+        **{name: getattr(experiment, name) for name in own},
+        recommender=experiment.recommender.name if experiment.recommender else None,
+        as_of=result.made,
+        currency=current_tenant().currency,
+    )
+
+
+def promote(experiment: Experiment, arm: str | None, *, actor: str) -> None:
+    """Without an arm, the winner."""
+    if (arm := arm or (found := describe(experiment)).winner) is None:
+        raise Refused("no_winner", f"{found.summary} To promote an arm regardless, name it.", field="arm", status=409)
+    experiments.promote(experiment, arm, actor=actor)
+
+
+def _may_have_changed(experiment: Experiment, result: Result) -> bool:
+    if experiment.ended is None or result.findings is None:
+        return True
+    # The last exposures may still have been on their way when it ended.
+    is_recent = result.made < experiment.ended + timedelta(seconds=10)
+    return timezone.now() < experiment.ended + SETTLES and (is_recent or result.revision != current_state().revision)
+
+
+def _work_out(experiment: Experiment, result: Result) -> Result:
+    began, values = time.process_time(), {"revision": current_state().revision, "made": timezone.now()}
+    months = result.months
+    if experiment.started is None:
+        blank = dict.fromkeys(("customers", "conversion", "frequency", "revenue"), 0)
+        rows = [ArmFindings(**arm, **blank) for arm in experiment.arms]
+        summary = "It never started." if experiment.ended else "It starts as soon as every arm is built."
+        found = Findings(verdict="too_early", summary=summary, arms=rows)
+    else:
+        start, end = times.to_micros(experiment.started), times.to_micros(experiment.ended or timezone.now())
+        cohort = Cohort(experiment.pk, start)
+        if experiment.adaptive and not experiment.ended:
+            _adapt(experiment, cohort)
+        found = Analysis(experiment, cohort, start, end).findings()
+        if experiment.recommender_id is None:
+            periods = _months(start, end)
+            for month in periods.keys() - months.keys() | set(list(periods)[-_OPEN_MONTHS:]):
+                months[month] = (
+                    Analysis(experiment, cohort, *periods[month]).findings(whole=False).model_dump(mode="json")
+                )
+    values |= {"findings": found.model_dump(mode="json"), "months": months, "seconds": time.process_time() - began}
+    return Result.objects.update_or_create(experiment=experiment, defaults=values)[0]
+
+
+def month_after(day: date) -> date:
+    return (day.replace(day=1) + timedelta(days=31)).replace(day=1)
+
+
+def _months(start: int, end: int) -> dict[str, tuple[int, int]]:
+    zone, found = current_tenant().time_zone, {}
+    day = frames.date_of(int(frames.days_of(np.array([start]), zone)[0]))
+    while start <= end:
+        following = frames.start_of(month_after(day), zone)
+        found[f"{day:%Y-%m}"] = start, min(following - 1, end)
+        day, start = month_after(day), following
+    return found
+
+
+def _adapt(experiment: Experiment, cohort: Cohort) -> None:
+    """By each customer's first day, or an arm would look worse just for having the newer customers."""
+    reward = cohort.first_day()[experiment.goal]
+    rewards = [reward[cohort.arm == at] for at in range(len(experiment.arms))]
+    shares = bandit.shares(rewards, np.random.default_rng(0)).tolist()
+    if any(abs(share - arm.share) > 0.005 for share, arm in zip(shares, arms.arms_of(experiment), strict=True)):
+        experiment.arms = [arm | {"share": share} for arm, share in zip(experiment.arms, shares, strict=True)]
+        with transaction.atomic():
+            steering.lock()
+            experiment.save(update_fields=["arms"])
+
+
+def keep_up() -> None:
+    """For the worker."""
+    now = timezone.now()
+    unsettled = list(experiments.every().filter(Q(ended=None) | Q(ended__gt=now - SETTLES)))
+    for experiment in unsettled:
+        experiments.tend(experiment)
+        result = Result.objects.filter(experiment=experiment).first() or Result(experiment=experiment)
+        rest = max(_REST * (result.seconds - QUICK_SECONDS), 0 if experiment.adaptive else _REST_SECONDS)
+        if _may_have_changed(experiment, result):
+            if result.findings and (wait := rest - (now - result.made).total_seconds()) > 0:
+                upkeep.plan(wait)
+            else:
+                _work_out(experiment, result)
+    _headline()
+
+
+def forget_settled() -> None:
+    """Nothing will read these exposures again."""
+    unsettled = Experiment.objects.filter(Q(ended=None) | Q(ended__gt=timezone.now() - SETTLES))
+    Exposure.objects.exclude(experiment_id__in=unsettled.values("pk")).delete()
+
+
+def _headline() -> None:
+    since = frames.day_number(timezone.now().date()) - 29
+    revenue = Tally.objects.filter(facet=Tally.ALL, day__gte=since).aggregate(all=Sum("revenue"))["all"]
+    values = {"attributed": revenue or 0, "verdict": "", "lift": None}
+    holdout = Result.objects.filter(experiment__recommender=None, experiment__ended=None)
+    if found := holdout.values_list("findings", flat=True).first():
+        lift = found["arms"][1]["lift"]
+        values |= {"verdict": found["verdict"], "lift": lift and lift["revenue"]["relative"]}
+    Headline.objects.update_or_create(defaults=values)

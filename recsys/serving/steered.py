@@ -1,0 +1,137 @@
+"""Lists under an experiment or an override: from another recommender, a rotation, nothing, or with new items put in."""
+
+from dataclasses import replace
+from typing import Any, Final
+
+import numpy as np
+
+from recsys.engine import part, plan
+from recsys.engine.arranging import Recommend
+from recsys.engine.compiled import Bools
+from recsys.engine.part import Ranking
+from recsys.engine.pipeline import CATALOG, PINNED, SUPPLIED, unscored
+from recsys.engine.query import Query
+from recsys.serving import arms, visitors
+from recsys.serving.arms import Arm, Names
+from recsys.serving.exploring import Explorer, random
+from recsys.serving.lister import Lister, Page
+from recsys.serving.live import Live, open_recommender
+from recsys.serving.offers import Offer
+from recsys.serving.shapes import ListRequest
+from recsys.serving.steering import Course
+from recsys.serving.visitors import Visitor
+from tenants.errors import NotFound
+
+_ROTATIONS: Final = (arms.TOP_SELLERS, arms.RANDOM)
+_ROTATED: Final = 30  # Top sellers.
+
+
+class Steered(Lister):
+    """Filters, hides and stock hold in every arm."""
+
+    kind: str = arms.CURRENT
+    explorer: Explorer | None = None
+
+    def recommender(self) -> Recommend:
+        return self._rotation if self.kind in _ROTATIONS else super().recommender()
+
+    def ranking(self, query: Query, offer: Offer, count: int) -> Ranking:
+        self.explored, pins = None, []
+        if self.shows_nothing:
+            return self._as_supplied(offer, count)
+        if self.kind in _ROTATIONS:
+            offer = offer._replace(policy=replace(offer.policy, floor=0))  # It is on the recommender's own scale.
+        elif self.explorer and self.only is None and not len(self.marks):
+            allowed = query.permitted(offer.allowed, repeats=self.live.terms.settings["repeats"])
+            allowed[self.excluded] = allowed[[product for _, product in offer.policy.pins]] = False
+            pins = self.explorer.pins(allowed, self.limit)
+            every_pin = sorted([*offer.policy.pins, *pins], key=lambda pin: pin[0])
+            offer = offer._replace(policy=replace(offer.policy, pins=every_pin))
+        ranking = super().ranking(query, offer, count)
+        if pins:
+            placed = ranking.items[: self.limit][ranking.sources[: self.limit] == PINNED].tolist()
+            rows = [offer.variant[product] for _, product in pins if product in placed]
+            self.explored = [self.edition.shelf.records[row]["ref"] for row in rows]
+        return ranking
+
+    def _as_supplied(self, offer: Offer, count: int) -> Ranking:
+        """Search results must still appear, so they keep the caller's order."""
+        if self.only is None:
+            return part.NOTHING
+        supplied = self.edition.products_of(self.request.candidates or ())
+        free = offer.allowed.copy()
+        free[self.excluded] = free[self.shown] = False
+        return unscored(supplied[free[supplied]][:count], SUPPLIED)
+
+    def _rotation(self, query: Query, offered: Bools, count: int, *, repeats: bool, pad: bool) -> Ranking:
+        allowed, pipeline = query.permitted(offered, repeats=repeats), self.edition.pipeline
+        best = part.NOTHING
+        if self.kind == arms.TOP_SELLERS:
+            best = pipeline.parts[plan.TOP_SELLERS].rank(Query(0), allowed[: pipeline.n_items], max(count, _ROTATED))
+            order = np.arange(len(best.items))
+            random.shuffle(order[:_ROTATED])
+            best, allowed[best.items] = best.at(order[:count]), False
+        others = np.flatnonzero(allowed).astype(np.int32)
+        others = random.choice(others, min(count - len(best.items), len(others)), replace=False)
+        return Ranking.join([best, unscored(others, CATALOG)]).scored_by_rank()
+
+    def entries(self, page: Page, *, explained: bool = True) -> list[dict[str, Any]]:
+        entries = super().entries(page, explained=explained)
+        for entry in entries if explained and self.explored else ():
+            if entry["item"] in (self.explored or ()):
+                entry["source"], entry["reason"] = "exploration", "New in the shop"
+        return entries
+
+
+def _walk(course: Course, names: Names) -> list[tuple[arms.Split, int]]:
+    """A customer who is held out meets no other experiment. One with no name meets none: nothing could follow them."""
+    taken = []
+    for split in course.splits if names.asking else ():
+        taken.append((split, at := split.arm_of(names)))
+        if split.arms[at].kind != arms.CURRENT:
+            break
+    return taken
+
+
+def _serving(asked: Live, arm: Arm | None, recheck: bool) -> Live:
+    """If an arm's recommender has been deleted, the experiment's own stands in until the experiment is ended."""
+    if arm is None or arm.recommender is None:
+        return asked
+    try:
+        other = open_recommender(arm.recommender, recheck=recheck)
+    except NotFound:
+        return asked
+    return other if other.recommender.pk == arm.recommender_id else asked
+
+
+def steer(
+    asked: Live,
+    course: Course,
+    request: ListRequest,
+    public: frozenset[str] | None,
+    user: str | None,
+    session: str | None,
+    recheck: bool = False,
+) -> tuple[Lister, Visitor]:
+    def arm_in(taken: list[tuple[arms.Split, int]]) -> Arm | None:
+        return taken[-1][0].arms[taken[-1][1]] if taken else None
+
+    # A history is read for one recommender, by the query that also tells the arm. So guess, and rarely read twice.
+    has_others = any(arm.recommender for split in course.splits for arm in split.arms)
+    guess = _serving(asked, arm_in(_walk(course, Names.of(user, session))), recheck) if has_others else asked
+    met: visitors.Met = []
+    visitor = visitors.find(guess, user, session, follow_session=public is None, met=met if course.splits else None)
+    taken = _walk(course, names := Names.of(user, session, met))
+    live = _serving(asked, arm := arm_in(taken), recheck)
+    if live is not guess:
+        visitor = visitors.find(live, user, session, follow_session=public is None)
+    lister = Steered(live, request, public)
+    lister.asked_for, lister.arm = asked, arm and arm.name
+    lister.kind = arm.kind if arm else arms.CURRENT
+    if lister.kind == arms.CURRENT and course.override:
+        lister.kind = course.override.instead or arms.CURRENT
+    lister.shows_nothing = lister.kind == arms.NOTHING
+    # Every arm that is a recommender explores alike, or the slots would count for or against one of them.
+    lister.explorer = course.explorer(live)
+    lister.exposures = [row for split, at in taken for row in split.exposures(names, at)]
+    return lister, visitor

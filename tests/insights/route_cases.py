@@ -1,0 +1,74 @@
+from recsys.serving import impressions
+from tests.insights.helpers import start
+
+ARMS = {"arms": [{"kind": "current"}, {"kind": "nothing"}]}
+
+
+def serve(shop):
+    shop.buy({"ann": "tea"})
+    shop.recommender(template="top-sellers")
+    shop.scorecard(user="bob")
+    impressions.flush()
+
+
+def own_figures(path, pick):
+    def check(shop, rival):
+        serve(shop)
+        query = {"month": shop.ok("GET", "report")["by_day"][0]["name"][:7]} if "monthly" in path else {}
+        assert [pick(each.ok("GET", path, **query))["scorecards"] for each in (shop, rival)] == [1, 0]
+
+    return check
+
+
+def of_recommender(method, path, body=None):
+    def check(shop, rival):
+        shop.recommender(build=False)
+        codes = [each.call(method, f"recommenders/home/{path}", body).status_code for each in (rival, shop)]
+        assert codes[0] == 404
+        assert codes[1] < 300
+
+    return check
+
+
+def experiment_id(shop):
+    return start(shop, "current", "nothing")["id"]
+
+
+def of_experiment(method, path, body=None):
+    def check(shop, rival):
+        shop.recommender(build=False)
+        address = f"experiments/{experiment_id(shop)}{path}"
+        assert rival.ok("GET", "experiments") == {"experiments": []}
+        assert [each.call(method, address, body).status_code for each in (rival, shop)] == [404, 200]
+
+    return check
+
+
+def holdout(shop, rival):
+    shop.ok("POST", "holdout")
+    assert [rival.call(method, "holdout").status_code for method in ("GET", "DELETE")] == [404, 404]
+    assert shop.ok("GET", "holdout")["state"] == "running"
+
+
+def holdout_outlook(shop, rival):
+    for day in (1, 20):
+        shop.buy({f"{day} {user}": "tea" for user in range(20)}, time=f"2021-01-{day:02}")
+    assert ["no prices" in each.ok("POST", "holdout/outlook")["summary"] for each in (shop, rival)] == [True, False]
+
+
+_RECOMMENDER = "api/v1/recommenders/<slug:name>"
+CASES = {
+    "api/v1/report": own_figures("report", dict),
+    "api/v1/report/monthly": own_figures("report/monthly", lambda found: found["attributed"]),
+    "api/v1/holdout": holdout,
+    "api/v1/holdout/outlook": holdout_outlook,
+    "api/v1/experiments": of_experiment("GET", ""),
+    "api/v1/experiments/<int:experiment_id>": of_experiment("GET", ""),
+    "api/v1/experiments/<int:experiment_id>/end": of_experiment("POST", "/end"),
+    "api/v1/experiments/<int:experiment_id>/promote": of_experiment("POST", "/promote", {"arm": "nothing"}),
+    f"{_RECOMMENDER}/report": of_recommender("GET", "report"),
+    f"{_RECOMMENDER}/experiments": of_recommender("POST", "experiments", ARMS),
+    f"{_RECOMMENDER}/outlook": of_recommender("POST", "outlook", ARMS),
+    f"{_RECOMMENDER}/resume": of_recommender("POST", "resume"),
+    f"{_RECOMMENDER}/exploration": of_recommender("PUT", "exploration", {"slots": 1}),
+}

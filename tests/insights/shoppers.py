@@ -1,0 +1,48 @@
+"""Simulated shoppers who know Reco only by its API. benchmarks/lift.py sends more of them."""
+
+import random
+
+BASE = 0.2  # The chance that a visitor buys.
+PLANTED = 0.5  # A list raises it by this share.
+PRICES = (10, 20, 30, 60)
+
+
+class Crowd:
+    def __init__(self, call, name):
+        self.call, self.name, self.draw, self.count = call, name, random.Random(name), 0
+        self.revenue = self.clicks = self.attributed = 0
+
+    def visit(self, count):
+        """Half come as sessions and log in to pay. The sales that a list adds are of its items, after a click."""
+        events = []
+        for _ in range(count):
+            self.count += 1
+            user, session = f"{self.name} {self.count}", f"{self.name} browser {self.count}"
+            who = {"session": session} if self.count % 2 else {"user": user}
+            card = self.call("POST", f"recommenders/{self.name}/scorecard", who | {"limit": 2})
+            luck, sale = self.draw.random(), {"type": "purchase", "price": self.draw.choice(PRICES), "user": user} | who
+            if luck < BASE:
+                events.append(sale | {"item": "gift"})
+            elif card["items"] and luck < BASE * (1 + PLANTED):
+                item = {"item": self.draw.choice(card["items"])["item"]}
+                events += [who | item | {"type": "click", "scorecard": card["id"]}, sale | item]
+                self.clicks, self.attributed = self.clicks + 1, self.attributed + sale["price"]
+        self.revenue += sum(event.get("price", 0) for event in events)
+        self.call("POST", "events", {"events": events})
+
+
+def open_shop(call, build):
+    """Three recommenders: for a fixed split, an adaptive one, and an even one to set beside that."""
+    call(
+        "POST",
+        "items",
+        {"items": [{"id": name, "title": name, "available": name != "gift"} for name in ("tea", "jam", "gift")]},
+    )
+    call("POST", "events", {"events": [{"type": "purchase", "item": item, "user": "first"} for item in ("tea", "jam")]})
+    ids = {}
+    for name in ("fixed", "adaptive", "even"):
+        call("POST", "recommenders", {"name": name, "template": "top-sellers"})
+        build(name)
+        wanted = {"arms": [{"kind": "nothing"}, {"kind": "current"}], "adaptive": name == "adaptive"}
+        ids[name] = call("POST", f"recommenders/{name}/experiments", wanted)["id"]
+    return ids

@@ -1,0 +1,41 @@
+import pytest
+
+from tests.insights.shoppers import PLANTED, Crowd, open_shop
+from tests.instances import wait_for
+
+
+@pytest.mark.processes
+@pytest.mark.once
+def test_a_planted_lift_is_recovered_and_an_adaptive_split_earns_more(instance):
+    instance.create_tenant()
+    with instance.serving():
+        ids = open_shop(instance.call, lambda name: instance.reco("build", "shop", name))
+
+        def read(crowd):
+            def once_all_are_in():
+                found = instance.call("GET", f"experiments/{ids[crowd.name]}")
+                return sum(arm["customers"] for arm in found["arms"]) == crowd.count and found
+
+            return wait_for(once_all_are_in)
+
+        fixed, adaptive = Crowd(instance.call, "fixed"), Crowd(instance.call, "adaptive")
+        fixed.visit(4000)
+        found = read(fixed)
+        lift = found["arms"][1]["lift"]
+        # Arms are drawn afresh on each run, so these bounds are wider than the intervals, which miss now and then.
+        for interval, truth in ((lift["revenue"]["relative"], PLANTED), (lift["added_revenue"], fixed.attributed)):
+            assert abs(interval["value"] - truth) < 0.75 * (interval["high"] - interval["low"])
+        assert lift["conversion"]["relative"]["low"] > 0
+        report = instance.call("GET", "recommenders/fixed/report")
+        assert (report["clicks"], report["purchases"], report["revenue"]) == (
+            fixed.clicks,
+            fixed.clicks,
+            fixed.attributed,
+        )
+
+        for _ in range(5):
+            adaptive.visit(800)
+            found = read(adaptive)
+        assert (found["verdict"], found["arms"][1]["lift"]) == ("adaptive", None)
+        assert found["arms"][1]["customers"] > 0.65 * adaptive.count
+        assert adaptive.attributed > fixed.attributed
