@@ -136,7 +136,7 @@ class Lift(Output):
 
 class ArmFindings(Output):
     name: str
-    kind: Kind
+    kind: str
     share: float
     customers: int
     conversion: float = Field(description="The share who bought.")

@@ -27,7 +27,7 @@ class Explorer:
         rows = shelf.rows_of(built["item_ids"])
         sales = np.bincount(edition.product[rows[rows >= 0]], built["item_sales"][rows >= 0], edition.size)
         listed = np.full(edition.size, np.nan)
-        np.fmin.at(listed, edition.product, np.array([record["created"] for record in shelf.records], np.float64))
+        np.fmin.at(listed, edition.product, np.array(shelf.records.values("created"), np.float64))
         counts = np.zeros((edition.size, 2))
         for ref, shown_and_clicks in tried.items():
             counts[edition.products_of([ref])] += shown_and_clicks

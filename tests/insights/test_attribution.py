@@ -1,6 +1,7 @@
 import random
 from collections import Counter
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 
@@ -191,7 +192,7 @@ def test_any_order_of_arrival_gives_the_brute_force_answer(store, seed, monkeypa
             named = kind == "click" or (kind == "purchase" and draw.random() < 0.2)
             event = {"type": kind, "user": user, "item": draw.choice(list(prices)), "scorecard": ref if named else None}
             events.append(event | {"age": age * draw.uniform(0.9, 1)})
-            steps.append(lambda row=event | {"time": at(events[-1]["age"])}: store.add("events", row))
+            steps.append(partial(store.add, "events", event | {"time": at(events[-1]["age"])}))
     draw.shuffle(steps)
     for step in steps:
         step()
