@@ -15,6 +15,7 @@ Table = type[TenantModel]
 ABOUT_CUSTOMERS: Final = {
     "catalog.Event": "events",
     "serving.Impression": "scorecards",
+    "insights.Credit": "attributed",
     "serving.Exposure": "experiments",
 }
 # Customers may be named inside their text or files. `purging` clears each of these.
@@ -31,6 +32,7 @@ IMPERSONAL: Final = {
     *(f"catalog.{name}" for name in ("CatalogState", "ErasedName", "Item")),
     *(f"console.{name}" for name in ("Invitation", "Standing", "Study", "Usage")),
     *(f"imports.{name}" for name in ("Feed", "Layout", "Refund", "Version", "Webhook")),
+    *(f"insights.{name}" for name in ("Headline", "Progress", "Result", "Tally", "Traffic")),
     *(f"recommenders.{name}" for name in ("Recommender", "Version")),
     *(f"serving.{name}" for name in ("Batch", "Experiment", "Override", "Steering")),
     *(f"tenants.{name}" for name in ("AuditEntry", "Job", "Key", "Limits", "Member", "Meter")),

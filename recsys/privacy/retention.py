@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 from recsys.catalog import times
 from recsys.catalog.models import Customer, Event
 from recsys.catalog.writing import writing
+from recsys.insights.models import Credit
 from recsys.privacy import erasing, people
 from recsys.privacy.models import Retention
 from tenants import audit, bulk, jobs
@@ -96,7 +97,11 @@ def run(_: int, lease: jobs.Lease) -> None:
         if lapsed := lapsed_customers(periods)[:_CUSTOMERS_AT_ONCE]:
             names = people.names_of(next(bulk.matching(Customer.objects.all(), "id", lapsed)))
             erasing.remove(write, names, actor="retention")
-        elif events := Event.objects.filter(pk__in=old_events(periods).values("pk")[:_EVENTS_AT_ONCE]).delete()[0]:
-            audit.record("events.expired", actor="retention", events=events)
+        elif events := list(old_events(periods).values_list("pk", flat=True)[:_EVENTS_AT_ONCE]):
+            # A credit that outlived its event would be taken out of the reports' totals, as after an undo.
+            for table, column in ((Credit.objects.all(), "event_id"), (Event.objects.all(), "id")):
+                for rows in bulk.matching(table, column, events):
+                    rows.delete()
+            audit.record("events.expired", actor="retention", events=len(events))
             write.rewrote = True
         plan_next(timedelta(0) if write.rewrote else GRACE)

@@ -209,3 +209,20 @@ def test_a_customer_who_opts_out_gets_a_strangers_list(known, rival, spelling):
     assert known.listed(user=ANN) == own
     load(rival, f"id,email,{spelling}\n{ANN},{ADDRESS},No\n")
     assert rival.listed(user=ANN) != own
+
+
+def test_what_they_bought_stays_in_the_reports_totals_and_their_arm_goes(known):
+    known.ok("POST", "recommenders/home/experiments", {"arms": [{"kind": "current"}, {"kind": "top_sellers"}]})
+    card = known.scorecard(user=ANN)
+    impressions.flush()
+    bought = {"user": ANN, "item": card["items"][0]["item"], "type": "purchase", "price": 5, "scorecard": card["id"]}
+    known.add("events", bought)
+    assert known.ok("GET", "report")["revenue"] == 5
+    held = known.ok("POST", "customers/export", {"user": ANN})
+    assert (len(held["attributed"]), len(held["experiments"])) == (1, 1)
+
+    known.ok("POST", "erasures", {"user": ANN})
+    purge(known)
+
+    report = known.ok("GET", "report")
+    assert (report["revenue"], report["responders"], traces(known)) == (5, 0, [])
