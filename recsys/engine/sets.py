@@ -93,7 +93,7 @@ def _find(
                 latest[other] = owner[order]
         met = every[:n_met]
         lifts = together[met] / sold[met] * total / sold[item]
-        chosen = _partners(item, met, lifts, buyers[met], least, pace, mixed)
+        chosen = _partners(int(item), met, lifts, buyers[met], least, pace, mixed)
         partners, together[met] = met[chosen], 0
         for at, partner in enumerate(partners):
             bit[partner] = 1 << at

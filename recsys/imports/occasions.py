@@ -1,6 +1,7 @@
 """Choice occasions into events: `offered` for each alternative, and a purchase with the same order for the choice."""
 
 from collections.abc import Callable
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from recsys.catalog import events
-from recsys.catalog.identity import Identifier
 from recsys.catalog.shapes import Attributes
 from recsys.engine.offers import OFFERED
 from recsys.imports import listings
@@ -91,11 +91,9 @@ def add(reading: Reading, alternatives: pa.Table, occasion: np.ndarray) -> None:
 
 def _made_ids(table: pa.Table, occasion: np.ndarray) -> pa.Array:
     """From what its rows say, so that a file may be imported again, and a later one does not reuse its ids."""
-    blank = events.SCHEMA.empty_table()
-    content = {name: table[name] for name in ("user", "item", "time", "price")}
-    content |= {"order": table["attributes"], "type": table["chosen"].cast(pa.string())}
-    rows = pa.concat_tables([blank, pa.table(content)], promote_options="default")
-    keys = Identifier().keys(rows).view(np.uint64)
-    # Squared, because the keys of repeated rows are evenly spaced, and their plain sums would often agree.
-    sums = pd.Series(keys * keys >> np.uint64(12)).groupby(occasion).transform("sum")
-    return pc.binary_join_element_wise("choice-", pa.array(sums).cast(pa.string()), "")
+    said = (table[name].cast(pa.string()) for name in ("user", "time", "item", "price", "attributes", "chosen"))
+    texts = pc.binary_join_element_wise(*said, "\0", null_handling="replace").cast(pa.binary()).to_pylist()
+    digests = np.frombuffer(b"".join(blake2b(text, digest_size=8).digest() for text in texts), "<u8")
+    sums = pd.Series(digests).groupby(occasion, sort=False).sum()
+    ids = sums.map("{:016x}-".format) + sums.groupby(sums.to_numpy()).cumcount().astype(str)
+    return pa.array(ids[occasion].tolist(), pa.string())

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from recsys.catalog.models import Event
 from recsys.engine.assembly import EventColumns
+from recsys.engine.dataset import Attributes
 from recsys.engine.offers import OFFERED
 from recsys.recommenders.shelf import positions
 from tenants import bulk
@@ -21,6 +22,6 @@ def described(columns: EventColumns, ids: np.ndarray) -> EventColumns:
         return columns
     stored = bulk.read(Event.objects.filter(type=OFFERED, attributes__isnull=False), _READ).sort_by("id")
     coded = stored["attributes"].combine_chunks().dictionary_encode()
-    descriptions = [*map(json.loads, coded.dictionary.to_pylist()), {}]
+    descriptions: list[Attributes] = [*map(json.loads, coded.dictionary.to_pylist()), {}]
     description = np.append(coded.indices.to_numpy(), len(descriptions) - 1)[positions(stored["id"].to_numpy(), ids)]
     return replace(columns, description=description, descriptions=descriptions)

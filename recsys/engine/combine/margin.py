@@ -7,6 +7,7 @@ from pydantic import Field
 from recsys.engine.columns import number_of
 from recsys.engine.compiled import Bools, Doubles
 from recsys.engine.dataset import Dataset
+from recsys.engine.events import NO_ITEMS
 from recsys.engine.findings import Assessed, Findings, names_of, table
 from recsys.engine.model import Arrays, nest, unnest
 from recsys.engine.part import DEPTH, NOTHING, Combiner, CombinerConfig, Ranking
@@ -51,7 +52,11 @@ class Margin(Combiner[MarginConfig], Assessed):
     def _of_its_kind(self, viewed: int, allowed: Bools) -> Bools:
         """An item without a category, or newer than the build, may be of any kind."""
         bounds, allowed = self.arrays["of_item/bounds"], allowed.copy()
-        own = self.arrays["of_item/targets"][slice(*bounds[viewed : viewed + 2])] if viewed + 1 < len(bounds) else ()
+        own = (
+            self.arrays["of_item/targets"][slice(*bounds[viewed : viewed + 2])]
+            if viewed + 1 < len(bounds)
+            else NO_ITEMS
+        )
         if len(own):
             sharing = Table(unnest("items", self.arrays), len(bounds) - 1).spread(own, np.ones(len(own), np.float32))
             allowed[: len(sharing)] &= (sharing > 0) | (bounds[1:] == bounds[:-1])

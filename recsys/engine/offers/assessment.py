@@ -202,7 +202,7 @@ def _products(chances: np.ndarray, exam: Occasions, exclusive: bool) -> dict[str
 def _thresholds(model: Judged, chances: np.ndarray, exam: Occasions) -> dict[str, Any]:
     rows, is_timed = [], exam.source.kind != "holdings"
     if not is_timed:  # Only these occasions are customers as they are now, and what they buy next is unknown.
-        is_now = ~exam.bought.any(axis=1)
+        is_now = np.flatnonzero(~exam.bought.any(axis=1))
         chances, exam = chances[is_now], exam.at(is_now)
     for threshold in sorted({*_THRESHOLDS, model.config.threshold}):
         scores = model.offers(chances, threshold)

@@ -80,7 +80,7 @@ def occasions_of(data: Dataset, config: OfferConfig) -> Occasions:
 
     arrays = {"products": products, "place": place, "usual": _usual(given), "once": np.zeros(len(products), bool)}
     layout = Layout(arrays | nest("traits", trait_encoding.arrays) | nest("terms", term_encoding.arrays))
-    spans = Spans(*(part[kept] for part in source.spans))
+    spans = Spans._make(part[kept] for part in source.spans)
     situations = layout.situations(trait_encoding.matrix(traits)[person.ravel()], given, data.recorded, spans)
     held = situations.terms[:, :, PAST] > 0
     layout.arrays["once"] = _once(held, bought) | (not config.repeats)

@@ -69,12 +69,11 @@ def read(columns: Columns) -> None:
             **{name: rows.ids(name, needed=never) for name in ("barcode", "variant_id", "product_id")},
             **{name: rows.number(name) for name in ("price", "stock")},
             "published": rows.flag("published"),
-            "trade": trade.attributes(rows),
             "status": rows.keyword("status"),
             "tracked": pc.or_(rows.text("tracker").is_valid(), "tracker" not in columns.fields),
             "oversells": pc.or_kleene(pc.equal(rows.keyword("policy"), "continue"), rows.flag("policy", strict=False)),
         }
-        for line, row in rows.each(**values):
+        for line, row in rows.each(**values, trade=trade.attributes(rows)):
             listings.add_product(columns.reading, line, _item(row, columns, taken, pictures.get(row["handle"])))
         columns.reading.spoiled_items.update(values["sku"].filter(~rows.kept).drop_null().to_pylist())
 
