@@ -71,10 +71,10 @@ def test_deleting_a_tenant_leaves_nothing_of_it_and_all_of_the_others(shop, riva
         each.browser()
         with each.scope():
             set_member("agency@example.com", "editor", actor="test")
-    before = everything_stored(rival)
-
     assert "--yes" in reco("tenant", "delete", "shop").err
     assert shop.listed(user="bob")
+    before = everything_stored(rival)
+
     assert reco("tenant", "delete", "shop", "--yes").code == 0
 
     with shop.scope():
