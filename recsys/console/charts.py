@@ -43,3 +43,45 @@ def columns(labels: Sequence[str], series: Mapping[str, Sequence[float]], spec: 
         "every_tick": len(labels) <= 10,
         "rows": [[label, *(format(values[at], spec) for values in series.values())] for at, label in enumerate(labels)],
     }
+
+
+def _scale(values: Sequence[float]) -> tuple[float, float]:
+    """The lowest value and the span of an axis that holds these and zero, with a margin."""
+    low, high = min(0, *values), max(0, *values)
+    margin = (high - low) * 0.06 or 1
+    return low - margin, high - low + 2 * margin
+
+
+def _tone(low: float, high: float) -> str:
+    return "gain" if low > 0 else "loss" if high < 0 else "unsure"
+
+
+def ranges(rows: Sequence[tuple[str, float, float, float]]) -> dict[str, Any]:
+    """From (label, value, low, high), on one axis."""
+    start, span = _scale([0, *(end for row in rows for end in row[2:])])
+    marks = [
+        {"label": label, "value": value, "low": low, "high": high, "tone": _tone(low, high)}
+        | {name: f"{100 * (x - start) / span:.2f}" for name, x in (("x", value), ("x1", low), ("x2", high))}
+        for label, value, low, high in rows
+    ]
+    return {"marks": marks, "zero": f"{-100 * start / span:.2f}"}
+
+
+def band(rows: Sequence[tuple[str, float, float, float]]) -> dict[str, Any]:
+    """The same, over time. The first intervals are the widest by far, so they may run off the chart."""
+    start, span = _scale([end for row in rows[len(rows) // 5 :] for end in row[2:]])
+
+    def points(column: int) -> list[str]:
+        values: list[Any] = [row[column] for row in rows]
+        return [f"{100 * at / (len(rows) - 1):.2f},{100 - 100 * (y - start) / span:.2f}" for at, y in enumerate(values)]
+
+    return {
+        "line": " ".join(points(1)),
+        "area": " ".join(points(2) + points(3)[::-1]),
+        "zero": f"{100 + 100 * start / span:.2f}",
+        "top": start + span,
+        "bottom": start,
+        "tone": _tone(*rows[-1][2:]),
+        "rows": rows,
+        "ticks": [rows[0][0], rows[-1][0]],
+    }

@@ -12,6 +12,7 @@ from recsys.catalog.shapes import CustomerIn, ItemIn
 from recsys.catalog.writing import writing
 from recsys.demo.range import products
 from recsys.demo.shoppers import Shoppers
+from recsys.demo.traffic import Traffic
 from recsys.recommenders import builds, services
 from recsys.recommenders.models import Build, Recommender
 from tenants import keys
@@ -69,7 +70,8 @@ curl -H 'Authorization: Bearer {key}' '{address}/api/v1/recommenders/for-you/sco
 def _generate() -> Tenant:
     random = np.random.default_rng(1)
     stock = products(random)
-    shoppers = Shoppers(stock, datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0), random)
+    today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    shoppers = Shoppers(stock, today, random)
     people = sorted((shoppers.customer("?") for _ in range(_CUSTOMERS)), key=lambda person: not person[1])
     customers = [CustomerIn(id=f"customer-{at:04}", attributes=person[0]) for at, person in enumerate(people, 1)]
     history = [
@@ -82,7 +84,7 @@ def _generate() -> Tenant:
         with writing() as write:
             records.upsert_items(write, [ItemIn(**variant) for product in stock for variant in product.variants])
             records.upsert_customers(write, customers)
-        events.record(history, tenant.time_zone)
         for name, template in RECOMMENDERS.items():
             services.create(services.NewRecommender(name=name, template=template), actor=ACTOR)
+        events.record(history + Traffic(stock, today, random, ACTOR).simulate(history), tenant.time_zone)
     return tenant

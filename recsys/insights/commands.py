@@ -3,6 +3,7 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING, Any
 
+from recsys.insights.wording import GOALS, percent
 from tenants.audit import COMMAND_LINE
 from tenants.errors import Refused
 from tenants.shapes import validate
@@ -44,11 +45,11 @@ def monthly_report(arguments: Namespace) -> None:
     print(found.model_dump_json() if arguments.json else monthly.as_text(found))
 
 
-def _fraction(percent: str) -> float:
+def _fraction(text: str) -> float:
     try:
-        return float(percent.removesuffix("%")) / 100
+        return float(text.removesuffix("%")) / 100
     except ValueError:
-        raise Refused("invalid", f"{percent!r} is not a percentage, such as 10.") from None
+        raise Refused("invalid", f"{text!r} is not a percentage, such as 10.") from None
 
 
 def _arm(words: str) -> dict[str, Any]:
@@ -59,8 +60,6 @@ def _arm(words: str) -> dict[str, Any]:
 
 
 def _span(interval: "Interval | None") -> str | None:
-    from recsys.insights.findings import percent
-
     if interval is None or interval.low is None or interval.high is None:
         return None
     return f"{percent(interval.value)} ({percent(interval.low)} to {percent(interval.high)})"
@@ -68,7 +67,6 @@ def _span(interval: "Interval | None") -> str | None:
 
 def _show(arguments: Namespace, experiment: "Experiment") -> None:
     from recsys.insights import results
-    from recsys.insights.findings import GOALS
 
     found = results.describe(experiment)
     if arguments.json:
@@ -191,7 +189,7 @@ def register(commands: Commands) -> None:
     split = add_tenant_command(group, "start", start, offers_json=True)
     split.add_argument("name", metavar="NAME", help="the recommender")
     split.add_argument("arms", metavar="ARM", nargs="+", help=f"the control first: {_ARMS}")
-    split.add_argument("--goal", choices=("revenue", "conversion", "frequency"), default="revenue")
+    split.add_argument("--goal", choices=list(GOALS), default="revenue")
     split.add_argument("--adaptive", action="store_true", help="move traffic to the better arm, and report no lift")
     holdout = add_tenant_command(group, "holdout", hold_out, offers_json=True)
     holdout.add_argument("--share", metavar="PERCENT", default="10")

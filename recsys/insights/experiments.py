@@ -161,21 +161,27 @@ def end(experiment: Experiment, *, actor: str, cause: str = "") -> None:
     experiment.refresh_from_db()
 
 
+def why_not_promote(experiment: Experiment) -> str | None:
+    if experiment.recommender is None:
+        return "A holdout has nothing to promote. End it to show lists to everyone."
+    if experiment.promoted:
+        return f"{experiment.promoted} has already been promoted."
+    if every().filter(recommender=experiment.recommender, pk__gt=experiment.pk).exists():
+        return "A later experiment has been started on this recommender."
+    return None
+
+
 @transaction.atomic
 def promote(experiment: Experiment, name: str, *, actor: str) -> None:
     """Ends it, and serves that arm to everyone under the recommender's own name."""
     steering.lock()
     experiment.refresh_from_db()
     recommender, by_name = experiment.recommender, {arm.name: arm for arm in arms.arms_of(experiment)}
-    if recommender is None:
-        raise Refused(
-            "not_promotable", "A holdout has nothing to promote. End it to show lists to everyone.", status=409
-        )
+    if cause := why_not_promote(experiment):
+        raise Refused("not_promotable", cause, status=409)
     if name not in by_name:
         raise Refused("invalid", f"The arms are {', '.join(map(repr, by_name))}.", field="arm")
-    if experiment.promoted or every().filter(recommender=recommender, pk__gt=experiment.pk).exists():
-        cause = "An arm of this experiment has been promoted" if experiment.promoted else "A later one has been started"
-        raise Refused("not_promotable", f"{cause}.", status=409)
+    assert recommender is not None
     end(experiment, actor=actor)
     arm = by_name[name]
     if arm.version:

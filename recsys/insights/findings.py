@@ -12,17 +12,13 @@ from recsys.engine.duration import Pace
 from recsys.insights import frames, outlook
 from recsys.insights.outcomes import Cohort
 from recsys.insights.shapes import ArmFindings, Change, Findings, Interval, Lift, Outlook
+from recsys.insights.wording import GOALS, percent
 from recsys.serving import arms
 from recsys.serving.models import Experiment
 from tenants.services import current_tenant
 
-GOALS: Final = {"revenue": "revenue per customer", "conversion": "conversion", "frequency": "orders per customer"}
 _MIXED_NOTE, _MIXED_ALARM = 0.01, 0.2
 _TREND_POINTS: Final = 30
-
-
-def percent(share: float) -> str:
-    return f"{share:+.1%}".replace("-", "−")
 
 
 def _interval(estimate: lift.Estimate) -> Interval:
@@ -107,7 +103,7 @@ class Analysis:
         at = max(range(len(lifts)), key=lambda at: (lifts[at].difference.sign, lifts[at].difference.value))
         best, relative, what = lifts[at], lifts[at].relative, GOALS[self.goal]
         if self.experiment.recommender_id is None:
-            ours, theirs = "customers who see recommendations", "those held out"
+            ours, theirs = "those who see recommendations", "those held out"
         else:
             ours, theirs = rows[at + 1].name, rows[0].name
         figure = ""

@@ -119,7 +119,7 @@ class Headline(TenantModel):
     directory = True
 
     attributed = models.FloatField(default=0)  # Revenue, in the last 30 days.
-    verdict = models.CharField(max_length=20, blank=True)  # Of the standing holdout, if there is one.
+    verdict = models.CharField(max_length=20, blank=True)  # Of the latest holdout, if any.
     lift = models.JSONField(null=True)  # In revenue. See `shapes.Interval`.
 
     class Meta(TenantModel.Meta):

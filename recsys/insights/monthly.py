@@ -9,15 +9,12 @@ from recsys.catalog import times
 from recsys.insights import experiments, frames, reports, results
 from recsys.insights.models import Result
 from recsys.insights.shapes import Findings, MonthlyReport, Period
+from recsys.insights.wording import money
 from tenants.services import current_tenant
 
 
 def today() -> date:
     return datetime.now(ZoneInfo(current_tenant().time_zone)).date()
-
-
-def money(amount: float, currency: str, digits: int = 0) -> str:
-    return f"{round(amount, digits) + 0:,.{digits}f} {currency}".replace("-", "−")
 
 
 def report(month: str | None) -> MonthlyReport:

@@ -72,7 +72,7 @@ def of(known: Pace | None, shares: Sequence[float], goal: str, sought: float, el
     wanted = f"a lift of {100 * sought:.3g}% in {goal}"
     if days is None:
         summary = f"Your traffic will never be enough to show {wanted}. "
-        summary += f"Even a year would show only one of {smallest:.0%} or more."
+        summary += f"Even a year would show only one of {math.ceil(100 * smallest)}% or more."
         if known.days_for(sought, (0.5, 0.5)):
             summary += " Two arms with half of the customers each would be enough."
     elif elapsed is None:

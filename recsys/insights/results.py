@@ -143,7 +143,7 @@ def _headline() -> None:
     since = frames.day_number(timezone.now().date()) - 29
     revenue = Tally.objects.filter(facet=Tally.ALL, day__gte=since).aggregate(all=Sum("revenue"))["all"]
     values = {"attributed": revenue or 0, "verdict": "", "lift": None}
-    holdout = Result.objects.filter(experiment__recommender=None, experiment__ended=None)
+    holdout = Result.objects.filter(experiment__recommender=None).order_by("-experiment")
     if found := holdout.values_list("findings", flat=True).first():
         lift = found["arms"][1]["lift"]
         values |= {"verdict": found["verdict"], "lift": lift and lift["revenue"]["relative"]}

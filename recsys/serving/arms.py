@@ -8,7 +8,6 @@ from typing import Any, Final, NamedTuple
 
 import pyarrow as pa
 
-from recsys.catalog import times
 from recsys.catalog.models import Customer
 from recsys.serving.models import Experiment, Exposure
 from tenants import bulk
@@ -81,14 +80,13 @@ class Split:
         given += filter(None, (_recent.get((self.salt, name)) for name in names.all))
         return min(given)[1] if given else bisect(self._bounds, int.from_bytes(self._hash(names.all[-1])[:8]))
 
-    def exposures(self, names: Names, arm: int) -> list[tuple[Any, ...]]:
+    def exposures(self, names: Names, arm: int, now: int) -> list[tuple[Any, ...]]:
         """The rows to `store`, for the names that have none yet."""
         stored, rows = [row[0] for row in names.exposures if row[1] == self.id], []
         for name in names.asking:
             if name not in stored:
                 if len(_recent) >= _MOST_RECENT:
                     _recent.clear()
-                now = times.now()
                 _recent.setdefault((self.salt, name), (now, arm))
                 key = int.from_bytes(self._hash(name)[8:], signed=True)
                 rows.append((key, self.id, name, arm, now, names.user, names.session))

@@ -5,6 +5,7 @@ from typing import Any, Final
 
 import numpy as np
 
+from recsys.catalog import times
 from recsys.engine import part, plan
 from recsys.engine.arranging import Recommend
 from recsys.engine.compiled import Bools
@@ -133,5 +134,5 @@ def steer(
     lister.shows_nothing = lister.kind == arms.NOTHING
     # Every arm that is a recommender explores alike, or the slots would count for or against one of them.
     lister.explorer = course.explorer(live)
-    lister.exposures = [row for split, at in taken for row in split.exposures(names, at)]
+    lister.exposures = [row for split, at in taken for row in split.exposures(names, at, times.now())]
     return lister, visitor

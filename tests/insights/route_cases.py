@@ -1,4 +1,5 @@
 from recsys.serving import impressions
+from tests.console.route_cases import members_only
 from tests.insights.helpers import start
 
 ARMS = {"arms": [{"kind": "current"}, {"kind": "nothing"}]}
@@ -72,3 +73,6 @@ CASES = {
     f"{_RECOMMENDER}/resume": of_recommender("POST", "resume"),
     f"{_RECOMMENDER}/exploration": of_recommender("PUT", "exploration", {"slots": 1}),
 }
+CASES |= {f"t/<slug:slug>/{page}": members_only(f"/{page}") for page in ("attribution", "lift", "monthly")}
+CASES["t/<slug:slug>/lift/<int:number>"] = members_only("/lift/{}", experiment_id)
+CASES["t/<slug:slug>/recommenders/<slug:name>/experiments"] = members_only("/recommenders/home/experiments")

@@ -32,7 +32,7 @@ class Crowd:
 
 
 def open_shop(call, build):
-    """Three recommenders: for a fixed split, an adaptive one, and an even one to set beside that."""
+    """Two recommenders, each tested against nothing: one with an even split, and one with an adaptive one."""
     call(
         "POST",
         "items",
@@ -40,7 +40,7 @@ def open_shop(call, build):
     )
     call("POST", "events", {"events": [{"type": "purchase", "item": item, "user": "first"} for item in ("tea", "jam")]})
     ids = {}
-    for name in ("fixed", "adaptive", "even"):
+    for name in ("fixed", "adaptive"):
         call("POST", "recommenders", {"name": name, "template": "top-sellers"})
         build(name)
         wanted = {"arms": [{"kind": "nothing"}, {"kind": "current"}], "adaptive": name == "adaptive"}

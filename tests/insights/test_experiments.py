@@ -100,7 +100,7 @@ def shop_around(store, cards, gain):
     """Customers spend much as they did before, and `gain` more if they are shown a list."""
     draw, events = random.Random(0), []
     for user, card in cards.items():
-        usual, sale = draw.uniform(10, 90), {"user": user, "item": "gift", "type": "purchase"}
+        usual, sale = draw.uniform(15, 95), {"user": user, "item": "gift", "type": "purchase"}
         events += [
             sale | {"price": usual, "time": at(500)},
             sale | {"price": usual + draw.uniform(-5, 5) + gain * bool(card["items"])},

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Max, Q, Sum
+from django.db.models import F, Max, Q, Sum
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
@@ -12,12 +12,13 @@ from django.utils import timezone
 from recsys.console.access import Visit, staff_page
 from recsys.console.forms import csv_download, page_of, text_of
 from recsys.console.models import Standing, Usage
+from recsys.insights.models import Headline
 from tenants.errors import Refused
 from tenants.models import Limits, Tenant
 from tenants.scope import directory_scope
 
 _LIMITED = ("items", "events", "scorecards")
-_SORTS = ("name", "stage", "last_event", "failed", "stale", "scorecards", "used")
+_SORTS = ("name", "stage", "last_event", "failed", "stale", "scorecards", "used", "attributed", "gain")
 
 
 def _by_tenant(rows: Any) -> dict[int, dict[str, Any]]:
@@ -39,9 +40,10 @@ def fleet(request: Visit) -> HttpResponse:
     with directory_scope():
         counted = _by_tenant(Standing.objects.values("tenant", "stage", "last_event", "failed", "stale", *_LIMITED))
         limits = _by_tenant(Limits.objects.values("tenant", *_LIMITED))
+        earned = _by_tenant(Headline.objects.values("tenant", "attributed", "verdict", "lift", gain=F("lift__value")))
     rows = [
-        _row(tenant, counted.get(tenant["id"], {}), limits.get(tenant["id"], {}))
-        for tenant in tenants.values("id", "slug", "name", "suspended")
+        _row(tenant, counted.get(tenant["id"], {}), limits.get(tenant["id"], {})) | earned.get(tenant["id"], {})
+        for tenant in tenants.values("id", "slug", "name", "suspended", "currency")
     ]
 
     def key(row: dict[str, Any]) -> tuple[bool, Any]:
@@ -53,6 +55,7 @@ def fleet(request: Visit) -> HttpResponse:
         "Clients": len(rows),
         "Serving": sum(row.get("stage") == Standing.Stage.SERVING for row in rows),
         "With failed or stale builds": sum(bool(row.get("failed") or row.get("stale")) for row in rows),
+        "With a proven lift": sum(row.get("verdict") == "winner" and (row["gain"] or 0) > 0 for row in rows),
         "Over their plan": sum((row["used"] or 0) > 1 for row in rows),
     }
     context = {"page": page_of(request, rows), "totals": totals, "search": search, "sort": order}

@@ -12,7 +12,8 @@ from recsys.console.access import Visit, is_arrival, tenant_page
 from recsys.console.models import Standing
 from recsys.imports import feeds, services
 from recsys.imports.models import Feed, Import
-from recsys.serving.models import Impression
+from recsys.insights.models import Headline
+from recsys.serving.models import Experiment, Impression
 from tenants import jobs
 from tenants.models import Limits
 
@@ -63,6 +64,8 @@ def overview(request: Visit) -> HttpResponse:
         "has_data": revision > 0,
         "built": built[0].recommender if built else None,
         "is_serving": Impression.objects.exists(),
+        "offers_holdout": built and not Experiment.objects.filter(recommender=None).exists(),
+        "headline": Headline.objects.first(),
         "last_import": Import.objects.filter(state=Import.State.DONE).defer("receipt").order_by("id").last(),
         "chart": days and charts.columns([f"{day.day} {day:%b %Y}" for day in days], events, ",.0f"),
     }

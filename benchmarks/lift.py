@@ -1,0 +1,157 @@
+"""The figures of docs/lift.md.
+
+python benchmarks/lift.py statistics            simulated experiments, Hillstrom and online_retail
+python benchmarks/lift.py shoppers [VISITORS]   simulated shoppers against a running server
+python benchmarks/lift.py reports [SCORECARDS]  roll-ups and reports, with ten items a scorecard
+"""
+
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import scratch
+
+from recsys.engine import lift
+from tests.engine import trials
+from tests.insights.shoppers import BASE, PLANTED, Crowd, open_shop
+from tests.instances import Instance
+
+DATA = Path(__file__).parents[2] / "shared" / "data"
+SHOPS = {
+    "500 new customers a day, even split": {"daily": 500},
+    "the same, 10% held out": {"daily": 500, "treated_share": 0.9},
+    "100 a day, 3% buy, heavier tail, 10% held out": {"daily": 100, "buying": 0.03, "skew": 1.6, "treated_share": 0.9},
+    "3,000 customers who keep returning": {"daily": 3000, "buying": 0.03, "returning": True},
+}
+
+
+def statistics() -> None:
+    for name, shop in SHOPS.items():
+        equal, planted = trials.run(1000, **shop), trials.run(1000, planted=0.1, **shop)
+        naive = trials.run(300, sequential=False, **shop)
+        print(f"{name}: false winners {equal.called:.1%} (one-look intervals {naive.called:.0%}), ", end="")
+        print(f"coverage {planted.covered:.1%}, width {planted.width:.2f}", flush=True)
+
+    table = pd.read_parquet(DATA / "hillstrom" / "table.parquet").query("segment != 'Womens E-Mail'")
+    for name, scale in (("visit", 100), ("conversion", 100), ("spend", 1)):
+        found = lift.compare(table[name], table.segment == "Mens E-Mail").difference.times(scale)
+        print(f"Hillstrom, {name}: {found.value:+.2f} ({found.low:+.2f} to {found.high:+.2f})")
+
+    events = pd.read_parquet(DATA / "online_retail" / "events.parquet").dropna(subset="user")
+    events["amount"] = events.quantity.abs() * events.price * np.where(events.type == "return", -1, 1)
+    random = np.random.default_rng(0)
+    for days in (28, 91):
+        narrowed, called = [], []
+        for start in pd.date_range("2011-03-01", "2011-09-01", freq="MS", tz=events.time.dt.tz):
+            within = events[events.time.between(start, start + pd.Timedelta(days=days))]
+            spend = within.groupby("user").amount.sum()
+            earlier = events[events.time < start].groupby("user").amount.sum().reindex(spend.index, fill_value=0)
+            for _ in range(200):
+                treated = random.random(len(spend)) < 0.5
+                plain, cut = lift.compare(spend, treated), lift.compare(spend, treated, earlier.to_numpy())
+                narrowed.append(1 - cut.error / plain.error)
+                called.append(cut.difference.sign != 0)
+        print(f"online_retail, {days} days: {np.mean(narrowed):.0%} narrower ", end="")
+        print(f"({min(narrowed):.0%} to {max(narrowed):.0%}), false winners {np.mean(called):.1%}")
+
+
+def shoppers(visitors: int = 20_000) -> None:
+    with tempfile.TemporaryDirectory() as folder, Instance(Path(folder)) as server:
+        server.create_tenant()
+        with server.serving():
+            ids = open_shop(server.call, lambda name: server.reco("build", "shop", name))
+            fixed, adaptive = Crowd(server.call, "fixed"), Crowd(server.call, "adaptive")
+            fixed.visit(visitors // 2), fixed.visit(visitors // 2)
+            for _ in range(20):
+                adaptive.visit(visitors // 20)
+                server.call("GET", f"experiments/{ids['adaptive']}")
+            time.sleep(2)
+            found = server.call("GET", f"experiments/{ids['fixed']}")["arms"][1]["lift"]
+            print(f"Planted: {PLANTED:+.0%} on a conversion of {BASE:.0%}, which added {fixed.attributed:,}")
+            for goal in ("conversion", "frequency", "revenue"):
+                print(f"{goal}: {{value:+.1%}} ({{low:+.1%}} to {{high:+.1%}})".format(**found[goal]["relative"]))
+            print("added: {value:,.0f} ({low:,.0f} to {high:,.0f})".format(**found["added_revenue"]))
+            print(f"attributed: {server.call('GET', 'recommenders/fixed/report')['revenue']:,.0f}")
+            print(f"Revenue: even split {fixed.revenue:,}, adaptive {adaptive.revenue:,}")
+
+
+def timed(name: str, work: Callable[[], object]) -> None:
+    wall, cpu = time.perf_counter(), time.process_time()
+    work()
+    print(f"{name}: {time.perf_counter() - wall:.3f} s ({time.process_time() - cpu:.3f} s of CPU)", flush=True)
+
+
+def reports(count: int = 1_000_000) -> None:
+    """Over 90 days, to a customer for every ten lists. One list in 20 is clicked, and one in 50 leads to a sale."""
+    with scratch():
+        import django
+
+        import reco  # noqa: F401  Names the settings.
+
+        django.setup()
+        from reco.prepare import prepare
+
+        prepare()
+        _reports(count)
+
+
+def _reports(count: int) -> None:
+    from pydantic_core import to_json
+
+    from recsys.catalog import events, times
+    from recsys.catalog.writing import writing
+    from recsys.insights import rollups
+    from recsys.recommenders import services
+    from recsys.serving import arms, impressions
+    from recsys.serving.models import Experiment
+    from tests.shops import Shop
+
+    shop, random, now = Shop("shop"), np.random.default_rng(0), times.now()
+    shop.add(
+        "items",
+        *({"id": f"item-{n}", "title": "Item", "price": 9, "categories": [f"line {n % 40}"]} for n in range(5000)),
+    )
+    shop.recommender(template="top-sellers")
+    holdout, browser = shop.ok("POST", "holdout")["id"], shop.browser()
+
+    def traffic(moments: np.ndarray) -> None:
+        rows, responses, met = [], [], []
+        lists, users = random.integers(5000, size=(len(moments), 10)), random.integers(count // 10, size=len(moments))
+        for at, (moment, items, user) in enumerate(zip(moments.tolist(), lists.tolist(), map(str, users), strict=True)):
+            ref, ids = impressions.id_at(moment) + f"{at:018x}", [f"item-{n}" for n in items]
+            rows.append(
+                (ref, moment, recommender, "home", 1, None, f"place {at % 5}", user, None, 1, to_json(ids), None, None)
+            )
+            met += split.exposures(names := arms.Names.of(user, None), split.arm_of(names), moment)
+            event = {"user": user, "item": ids[at % 7], "time": times.from_micros(moment + 1)}
+            responses += [event | {"type": "click", "scorecard": ref}] * (at % 20 == 0)
+            responses += [event | {"type": "purchase", "order": ref}] * (at % 50 == 0)
+        impressions.store(rows), arms.store(met), events.record(responses, "UTC")
+
+    with shop.scope():
+        Experiment.objects.update(started=times.from_micros(now - 90 * times.DAY))
+        recommender, split = services.get("home").pk, arms.Split(Experiment.objects.get())
+        for moments in np.array_split(np.sort(random.integers(now - 90 * times.DAY, now, count)), count // 20_000):
+            traffic(moments)
+        timed(f"Rolling up {count:,} scorecards at once", rollups.catch_up)
+        for _ in range(3):
+            timed("Report of all time, by API", lambda: shop.ok("GET", "recommenders/home/report"))
+        timed("Attribution page, 30 days", lambda: browser.get("/t/shop/attribution"))
+        for _ in range(2):
+            time.sleep(6)
+            traffic(np.full(1000, times.now()))
+            timed("Report with 1,000 new scorecards to count", lambda: shop.ok("GET", "recommenders/home/report"))
+        timed("Analysing the holdout", lambda: shop.ok("GET", f"experiments/{holdout}"))
+        with writing() as write:
+            write.rewrote = True
+        timed("Checking every credit after an undone import", rollups.catch_up)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    {"statistics": statistics, "shoppers": shoppers, "reports": reports}[sys.argv[1]](*map(int, sys.argv[2:]))

@@ -1,0 +1,1 @@
+document.addEventListener("click", (event) => "print" in event.target.dataset && print());
