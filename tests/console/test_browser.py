@@ -24,7 +24,8 @@ PATIENT = 180  # The first build after an install compiles the numeric code.
 SHOP, HOME = "/t/harbour-tea", "/t/harbour-tea/recommenders/for-you"
 PAGES = ["", "/recommenders", "/templates", "/templates/reco-classic", "/imports", "/items", "/customers", "/baskets"]
 PAGES += ["/segments", "/feeds", "/keys", "/live", "/team", "/audit"]
-TABS = ["", "/rules", "/settings", "/builds", "/versions", "/snippet"]
+PAGES += ["/attribution", "/lift", "/monthly", "/privacy", "/business", "/webhooks", "/items/unmatched"]
+TABS = ["", "/rules", "/settings", "/builds", "/versions", "/experiments", "/snippet"]
 
 
 class Visitor:
