@@ -5,6 +5,7 @@ python benchmarks/lift.py shoppers [VISITORS]   simulated shoppers against a run
 python benchmarks/lift.py reports [SCORECARDS]  roll-ups and reports, with ten items a scorecard
 """
 
+import os
 import sys
 import tempfile
 import time
@@ -88,9 +89,8 @@ def timed(name: str, work: Callable[[], object]) -> None:
 def reports(count: int = 1_000_000) -> None:
     """Over 90 days, to a customer for every ten lists. One list in 20 is clicked, and one in 50 leads to a sale."""
     with scratch():
+        os.environ |= {"DJANGO_SETTINGS_MODULE": "reco.settings", "RECO_ALLOWED_HOSTS": "testserver"}
         import django
-
-        import reco  # noqa: F401  Names the settings.
 
         django.setup()
         from reco.prepare import prepare
