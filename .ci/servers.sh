@@ -31,3 +31,9 @@ stop_servers() {
   kill "$(cat "$servers/redis.pid")" || true
   rm -rf "$servers"
 }
+
+# SeaweedFS and Compose, for the tests of many hosts and of faults, which look for them here.
+install_tools() {
+  [ -x .venv/tools/bin/weed ] && [ -x .venv/tools/bin/docker-compose ] ||
+    micromamba create --yes --quiet --prefix "$PWD/.venv/tools" --channel conda-forge seaweedfs docker-compose
+}

@@ -49,15 +49,33 @@ def watch_connection(connection: BaseDatabaseWrapper, **_: Any) -> None:
         connection.execute_wrappers.insert(0, _send_tenant)
 
 
-def refuse_exempt_role() -> None:
+def _first(sql: str) -> str | None:
     if connection.vendor != "postgresql":
-        return
+        return None
     with connection.cursor() as cursor:
-        cursor.execute("SELECT rolname FROM pg_roles WHERE rolname = current_user AND (rolsuper OR rolbypassrls)")
-        if row := cursor.fetchone():
-            raise Refused(
-                "role_bypasses_row_security",
-                f"The database role {row[0]!r} bypasses row-level security, which keeps tenants apart. Run "
-                "\"CREATE ROLE reco LOGIN PASSWORD '...'; CREATE DATABASE reco OWNER reco;\" in psql, "
-                "and put that role and database in DATABASE_URL.",
-            )
+        cursor.execute(sql)
+        return row[0] if (row := cursor.fetchone()) else None
+
+
+def refuse_exempt_role() -> None:
+    """Also one that could become such a role with SET ROLE."""
+    exempt = "SELECT current_user FROM pg_roles WHERE (rolsuper OR rolbypassrls) AND pg_has_role(oid, 'MEMBER')"
+    if role := _first(exempt):
+        raise Refused(
+            "role_bypasses_row_security",
+            f"The database role {role!r} can bypass row-level security, which keeps tenants apart. Use a role that is "
+            "no superuser, has no BYPASSRLS, and is a member of none such. For a new database, run "
+            "\"CREATE ROLE reco LOGIN PASSWORD '...'; CREATE DATABASE reco OWNER reco;\" in psql, "
+            "and put that role and database in DATABASE_URL.",
+        )
+
+
+def refuse_open_tables() -> None:
+    """Someone may have lifted a table's protection to look into it, and left it so."""
+    lifted = "SELECT relname FROM pg_policy JOIN pg_class c ON c.oid = polrelid WHERE polname = 'tenant'"
+    if table := _first(f"{lifted} AND NOT (relrowsecurity AND relforcerowsecurity)"):
+        raise Refused(
+            "row_security_is_off",
+            f"Row-level security, which keeps tenants apart, is off for a table. As its owner, run "
+            f'"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;" in psql.',
+        )

@@ -21,11 +21,11 @@ def free_port():
         return server.getsockname()[1]
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=120, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "Gave up waiting."
-        time.sleep(0.05)
+        time.sleep(pause)
     return found
 
 
@@ -36,13 +36,15 @@ def administer(sql):
 
 
 class Instance:
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, *, embedded=False, **settings):
         self.folder, self.port, self.key = folder, free_port(), None
         self.command = [Path(sys.executable).with_name("reco")]
         self.address = f"http://127.0.0.1:{self.port}"
         self.environment = {name: value for name, value in os.environ.items() if name != "DJANGO_SETTINGS_MODULE"}
         self.environment |= {"RECO_HOME": str(folder / "home"), "RECO_TICK_SECONDS": "0.5", **settings}
-        self.database = f"instance_{uuid.uuid4().hex}" if os.environ.get("DATABASE_URL") else None
+        if embedded:
+            self.environment |= {"DATABASE_URL": "", "REDIS_URL": ""}
+        self.database = f"instance_{uuid.uuid4().hex}" if self.environment.get("DATABASE_URL") else None
 
     def __enter__(self):
         if self.database:
@@ -74,7 +76,7 @@ class Instance:
             method, f"{self.address}/api/v1/{path}", json=body, params=query, headers=headers, timeout=60
         )
         assert response.ok, response.text
-        return response.json()
+        return response.json() if response.content else None
 
     @contextmanager
     def running(self, *words):
@@ -89,7 +91,7 @@ class Instance:
 
     def is_ready(self):
         with suppress(requests.RequestException):
-            return requests.get(f"{self.address}/healthz", timeout=5).ok
+            return requests.get(f"{self.address}/readyz", timeout=5).ok
 
     @contextmanager
     def serving(self, command="serve"):

@@ -5,6 +5,9 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import NoReturn
 
+from django.conf import settings
+
+from reco import belonging, home, prepare, upkeep
 from reco.supervisor import check_port, supervise
 from tenants import jobs
 from tenants.terminal import Commands, add_command, say
@@ -17,7 +20,7 @@ def _python(module: str, *words: object) -> list[str]:
 
 def _web(host: str, port: int, processes: int = 1) -> list[str]:
     options = ["--host", host, "--port", port, "--workers", processes, "--blocking-threads", 8, "--http", 1, "--no-ws"]
-    options += ["--log-level", "error", "--respawn-failed-workers", "--workers-kill-timeout", 3]
+    options += ["--log-level", "error", "--respawn-failed-workers", "--workers-kill-timeout", settings.STOP_SECONDS]
     # glibc would give each thread its own heap, and hand a large catalogue's score arrays back after each request.
     heap = ["MALLOC_ARENA_MAX=1", f"MALLOC_MMAP_THRESHOLD_={4 * 2**20}", f"MALLOC_TRIM_THRESHOLD_={32 * 2**20}"]
     return ["env", *heap, *_python("granian", "--interface", "wsgi", *options, "reco.wsgi:application")]
@@ -36,7 +39,14 @@ def _worker(queue: str, processes: int = 1) -> list[str]:
     return nice + _celery("worker", "--queues", queue, "--hostname", f"{queue}@%h", *pool, *quiet)
 
 
+def _get_ready() -> None:
+    with prepare.alone():
+        belonging.check_storage()
+    home.hold(settings.RECO_HOME)
+
+
 def _become(command: list[str]) -> NoReturn:
+    _get_ready()
     os.execvp(command[0], command)
 
 
@@ -48,6 +58,7 @@ def _run_all(host: str, port: int, when_ready: str) -> None:
         print(when_ready, flush=True)
         say("Press Ctrl-C to stop.")
 
+    _get_ready()
     supervise(commands, host, port, ready)
 
 
@@ -93,3 +104,4 @@ def register(commands: Commands) -> None:
     for name in ("web", "worker"):
         parsers[name].add_argument("--processes", type=int, default=1)
     parsers["worker"].add_argument("queue", choices=jobs.QUEUES)
+    upkeep.register(commands)

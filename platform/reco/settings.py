@@ -35,10 +35,15 @@ TICK_SECONDS = env.float("RECO_TICK_SECONDS", 5)
 TEXT_MODEL = env.str("RECO_TEXT_MODEL", "sentence-transformers/all-MiniLM-L6-v2")
 MULTILINGUAL_MODEL = env.str("RECO_MULTILINGUAL_MODEL", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
 IMAGE_MODEL = env.str("RECO_IMAGE_MODEL", "facebook/dinov2-small")
+STOP_SECONDS = max(1, env.int("RECO_STOP_SECONDS", 3))
+METRICS_TOKEN = env.str("RECO_METRICS_TOKEN", "")
+ALIVE_FILE = Path(_alive) if (_alive := env.str("RECO_ALIVE_FILE", "")) else None
 
 if env.bool("RECO_BEHIND_HTTPS_PROXY", False):
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_SSL_REDIRECT = SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
     ALLAUTH_TRUSTED_PROXY_COUNT = 1
 
 INSTALLED_APPS = [
@@ -65,9 +70,11 @@ INSTALLED_APPS = [
     "recsys.targeting",
     "recsys.privacy",
     "recsys.console",
+    "reco",
 ]
 
 MIDDLEWARE = [
+    "reco.probes.middleware",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -152,8 +159,13 @@ if _database["ENGINE"].endswith("sqlite3"):
         # A transaction that read first and wrote later would fail at once instead of waiting its turn.
         "transaction_mode": "IMMEDIATE",
         "timeout": 120,
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864",
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864;"
+        " PRAGMA secure_delete=ON",  # An erased customer must not stay in the file's free pages.
     }
+else:
+    # Without these, a server that vanishes with no goodbye holds its callers for a quarter of an hour or more.
+    _patience = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
+    _database["OPTIONS"] = _patience | {"tcp_user_timeout": 30_000} | _database.get("OPTIONS", {})
 DATABASES = {"default": _database | {"CONN_MAX_AGE": None}}
 
 S3: dict[str, str] = {}
@@ -178,7 +190,13 @@ CACHES = {
 }
 if REDIS_URL:
     CELERY_BROKER_URL = REDIS_URL
-    CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {"socket_connect_timeout": 1, "max_retries": 0}
+    CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {
+        "socket_connect_timeout": 1,
+        "socket_timeout": 5,
+        "socket_keepalive": True,
+        "max_retries": 0,
+        "global_keyprefix": f"{_database['NAME']}:",  # Another instance's workers would swallow our messages.
+    }
 else:
     CELERY_BROKER_URL = "filesystem://localhost"
     CELERY_BROKER_TRANSPORT = "reco.broker:Transport"
@@ -189,12 +207,12 @@ CELERY_TASK_DEFAULT_QUEUE = "short"
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False  # The tick sends again.
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
-CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 CELERY_WORKER_MAX_MEMORY_PER_CHILD = 1_000_000  # kB: a child that a large build left swollen is replaced.
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # No state file: what is due lives in the database.
 CELERY_BEAT_SCHEDULE = {
     "tick": {"task": "jobs.tick", "schedule": TICK_SECONDS, "options": {"expires": 60}},
+    "sessions": {"task": "reco.clear_sessions", "schedule": 3600, "options": {"expires": 3600}},
 }
 
 REST_FRAMEWORK = {
@@ -219,17 +237,18 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
 }
 
-# There is no access log, and Django logs paths only: a query string may hold a customer's email address.
+_log_format = env.str("RECO_LOG_FORMAT", "") or ("json" if env.str("DATABASE_URL", "") else "text")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "filters": {"no_query": {"()": "reco.logs.DropQueryStrings"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": env.str("RECO_LOG_LEVEL", "WARNING")},
+    "formatters": {"text": {"()": "reco.logs.Text"}, "json": {"()": "reco.logs.Json"}},
+    "filters": {"context": {"()": "reco.logs.Context"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": _log_format, "filters": ["context"]}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},  # Below this, libraries log addresses and credentials.
     "loggers": {
-        "django": {"handlers": []},
+        **{name: {"level": env.str("RECO_LOG_LEVEL", "WARNING").upper()} for name in ("reco", "recsys", "tenants")},
+        "django": {"handlers": [], "level": "WARNING"},
         "django.request": {"level": "ERROR"},
-        "django.server": {"filters": ["no_query"], "level": "INFO"},
+        "django.server": {"level": "INFO"},
     },
 }

@@ -10,12 +10,11 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from http.client import HTTPConnection, HTTPException
 
+from django.conf import settings
 from django.db import connection
 
 from tenants.errors import Refused
 from tenants.terminal import say
-
-_GRACE_SECONDS = 4  # A job that is cut short runs again once its lease lapses.
 
 
 def check_port(host: str, port: int) -> None:
@@ -27,9 +26,9 @@ def check_port(host: str, port: int) -> None:
 
 
 def _answers(host: str, port: int) -> bool:
-    link = HTTPConnection("127.0.0.1" if host == "0.0.0.0" else host, port, timeout=1)
+    link = HTTPConnection("127.0.0.1" if host == "0.0.0.0" else host, port, timeout=5)
     try:
-        link.request("GET", "/healthz")
+        link.request("GET", "/readyz")
         return link.getresponse().status == 200
     except (OSError, HTTPException):
         return False
@@ -64,7 +63,7 @@ def supervise(commands: Mapping[str, list[str]], host: str, port: int, on_ready:
 def _stop(processes: list[subprocess.Popen[bytes]]) -> None:
     for process in processes:
         process.terminate()
-    deadline = time.monotonic() + _GRACE_SECONDS
+    deadline = time.monotonic() + settings.STOP_SECONDS + 2  # A job that is killed runs again when its lease ends.
     for process in processes:
         with suppress(subprocess.TimeoutExpired):
             process.wait(max(0, deadline - time.monotonic()))

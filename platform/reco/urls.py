@@ -1,18 +1,8 @@
-from django.db import connection
-from django.http import HttpRequest, JsonResponse
 from django.urls import include, path
 from drf_spectacular.renderers import OpenApiJsonRenderer2
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
-
-def healthz(request: HttpRequest) -> JsonResponse:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT 1")
-    return JsonResponse({"status": "ok"})
-
-
 urlpatterns = [
-    path("healthz", healthz),
     path("api/v1/schema", SpectacularAPIView.as_view(renderer_classes=[OpenApiJsonRenderer2]), name="schema"),
     path("api/v1/docs", SpectacularSwaggerSplitView.as_view(), name="api-docs"),
     path("api/v1/", include("tenants.views")),
@@ -29,4 +19,4 @@ urlpatterns = [
 ]
 
 handler404 = "tenants.problems.not_found"
-handler500 = "tenants.problems.server_error"
+handler500 = "reco.outages.server_error"

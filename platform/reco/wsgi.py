@@ -1,5 +1,6 @@
 import gc
 import os
+from contextlib import suppress
 
 # A request is far too small to share between threads. These are read when numpy loads.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
@@ -7,19 +8,25 @@ for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "reco.settings")
 
 from django.core.wsgi import get_wsgi_application  # noqa: E402
+from django.db import OperationalError, connection  # noqa: E402
 from django.urls import get_resolver  # noqa: E402
 
 django = get_wsgi_application()
 get_resolver().url_patterns  # noqa: B018  Loads the views now, so that the first request does not wait for them.
 
+from reco import watching  # noqa: E402
 from recsys.engine.pipeline import warm_up  # noqa: E402
 from recsys.serving import impressions, shortcut  # noqa: E402
-from tenants import memory, rates  # noqa: E402
+from tenants import memory, rates, row_security  # noqa: E402
 
+with suppress(OperationalError):  # A process that is started again during an outage must live through it.
+    row_security.refuse_exempt_role()  # Also under a server that `reco web` did not start.
+connection.close()
 warm_up()
 gc.freeze()  # A full collection would otherwise walk every loaded module, and stall a request for as long.
 gc.set_threshold(20_000)  # Rows that wait for the log would set off a collection every few hundred requests.
 impressions.start_writing()
 rates.start_sharing()
 memory.allow_many_open_files()
-application = shortcut.around(django)
+watching.start_chores()
+application = watching.around(shortcut.around(django))

@@ -12,7 +12,7 @@ from django.core.cache import cache
 from django.db import transaction
 from django.utils import timezone
 
-from recsys.imports import limits
+from recsys.imports import limits, tidying
 from recsys.imports.models import Import
 from recsys.imports.questions import Unclear
 from recsys.imports.shapes import Options, Receipt
@@ -65,6 +65,7 @@ def import_here(path: Path, options: Options, *, actor: str, progress: "Progress
     record = _new(path.name, options, actor)
     with path.open("rb", buffering=0) as file:
         running.run(record, file, progress)
+    tidying.plan(timedelta(days=tidying.KEPT_DAYS + 1))
     return record
 
 
@@ -74,6 +75,7 @@ def submit(name: str, chunks: Iterable[bytes], options: Options, *, actor: str, 
         for chunk in chunks:
             draft.write(chunk)
             limits.check(draft.tell(), limits.FILE_BYTES, "The size of the file", "bytes")
+        tidying.plan()
         with transaction.atomic():
             record = _new(name, options, actor, feed_id)
             record.save()
@@ -167,6 +169,8 @@ def undo(record: Import, *, actor: str) -> Import:
 
     if record.state in WAITING:
         give_up(record.pk, "It was dropped without an answer.")
+    elif tidying.is_older(record, tidying.UNDO_DAYS):
+        raise Refused("not_undoable", f"An import can be undone for {tidying.UNDO_DAYS} days.", status=409)
     else:
         undoing.undo(record, actor=actor)
     return get_import(record.pk)
@@ -176,6 +180,8 @@ def skipped_csv(record: Import) -> Iterator[str]:
     """Loads the rows now, so that the text can be streamed outside the tenant's scope."""
     from recsys.imports import attachments
 
+    if tidying.is_older(record, tidying.KEPT_DAYS):
+        raise NotFound(f"An import's skipped rows are kept for {tidying.KEPT_DAYS} days.")
     tables = list(attachments.load(record.pk, attachments.SKIPPED))
 
     def texts() -> Iterator[str]:

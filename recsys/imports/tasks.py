@@ -1,4 +1,4 @@
-from recsys.imports import feeds, services
+from recsys.imports import feeds, services, tidying
 from tenants import jobs
 
 
@@ -10,3 +10,4 @@ jobs.define(jobs.JobKind(feeds.POLL_JOB, jobs.LONG, feeds.poll, feeds.poll_faile
 jobs.define(jobs.JobKind(services.SMALL_JOB, jobs.SHORT, services.run_queued, services.fail))
 jobs.define(jobs.JobKind(services.LARGE_JOB, jobs.LONG, services.run_queued, services.fail))
 jobs.define(jobs.JobKind(services.EXPIRY_JOB, jobs.SHORT, _expire, lambda *_: None))
+jobs.define(jobs.JobKind(tidying.JOB, jobs.SHORT, lambda *_: tidying.run(), lambda *_: None))

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import IO, Final, Protocol
 
-LEFTOVER_SECONDS: Final = 24 * 3600  # How long a host may keep a copy, or the draft of a process that was killed.
+LEFTOVER_SECONDS: Final = 6 * 3600  # How long a host may keep a copy, or the draft of a process that was killed.
 
 
 class Unavailable(OSError):

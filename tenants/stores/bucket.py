@@ -124,7 +124,7 @@ class Bucket:
             self._bucket.meta.client.head_bucket(Bucket=self._bucket.name)
 
     def tidy(self) -> None:
-        """Drops copies that are a day old, since their files may have been erased, then the least recently used."""
+        """Drops copies that are old, since their files may have been erased, then the least recently used."""
         kept, now = 0, time()
         for path, status in sorted(files_in(self._copies), key=lambda found: -found[1].st_atime):
             in_use = path.parent == self._copies or status.st_atime > now - _JUST_USED_SECONDS

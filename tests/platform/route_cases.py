@@ -14,4 +14,4 @@ def holds_no_tenant_data(path):
     return check
 
 
-CASES = {route: holds_no_tenant_data(f"/{route}") for route in ("healthz", "api/v1/schema", "api/v1/docs")}
+CASES = {route: holds_no_tenant_data(f"/{route}") for route in ("api/v1/schema", "api/v1/docs")}

@@ -11,7 +11,7 @@ from django.db import transaction
 from pydantic import Field
 
 from recsys.imports.models import Webhook
-from tenants import audit
+from tenants import audit, sealing
 from tenants.errors import NotFound, Refused
 from tenants.shapes import STORABLE, Input, Output
 
@@ -45,9 +45,10 @@ def set_secret(settings: WebhookSettings, slug: str, *, actor: str) -> WebhookIn
     if not secret and platform == "shopify":
         message = "Give the secret that Shopify shows under Settings, Notifications, Webhooks."
         raise Refused("invalid", message, field="secret")
-    hook, _ = Webhook.objects.update_or_create(platform=platform, defaults={"secret": secret or secrets.token_hex(24)})
+    chosen = secret or secrets.token_hex(24)
+    hook, _ = Webhook.objects.update_or_create(platform=platform, defaults={"secret": sealing.seal(chosen)})
     audit.record("webhook.set", actor=actor, platform=platform)
-    return describe(hook, slug).model_copy(update={"secret": None if secret else hook.secret})
+    return describe(hook, slug).model_copy(update={"secret": None if secret else chosen})
 
 
 @transaction.atomic
@@ -65,10 +66,10 @@ def bad_signature() -> Refused:
 def receive(platform: str, headers: Mapping[str, str], body: bytes) -> str:
     """Stores a delivery before answering, and says what became of it."""
     hook = Webhook.objects.filter(platform=platform).first()
-    if hook is None:
+    if hook is None or (secret := sealing.unseal(hook.secret)) is None:
         raise bad_signature()
     signature, topic = (headers.get(name, "") for name in HEADERS[platform])
-    right = base64.b64encode(hmac.digest(hook.secret.encode(), body, "sha256"))
+    right = base64.b64encode(hmac.digest(secret.encode(), body, "sha256"))
     if not hmac.compare_digest(right, signature.strip().encode()):
         raise bad_signature()
     from recsys.imports.webhooks import deliveries

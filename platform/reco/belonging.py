@@ -1,0 +1,71 @@
+"""Refuses a secret key or a storage that belongs with another database, which would otherwise fail in subtle ways."""
+
+import io
+import logging
+import secrets
+from typing import Final
+
+from django.conf import settings
+from django.utils.crypto import salted_hmac
+
+from reco.models import Mark
+from tenants import storage
+from tenants.errors import Refused
+
+log = logging.getLogger(__name__)
+MARK_FILE: Final = ".instance"
+
+
+def fingerprint(secret_key: str) -> str:
+    return salted_hmac("fingerprint", "", secret_key, algorithm="sha256").hexdigest()
+
+
+def check_secret_key() -> None:
+    own = fingerprint(settings.SECRET_KEY)
+    if Mark.objects.get_or_create(name="secret_key", defaults={"value": own})[0].value != own:
+        raise Refused(
+            "other_secret_key",
+            "This database was set up with another secret key. Give every host the same RECO_SECRET_KEY; one that "
+            "Reco generated is in the file secret_key in the first host's RECO_HOME. To change the key on purpose, "
+            "run `reco adopt-secret-key`.",
+        )
+
+
+def adopt_secret_key() -> None:
+    Mark.objects.update_or_create(name="secret_key", defaults={"value": fingerprint(settings.SECRET_KEY)})
+
+
+def _stored_mark() -> str | None:
+    try:
+        with storage.store().open(MARK_FILE) as file:
+            return file.read().decode()
+    except FileNotFoundError:
+        return None
+
+
+def check_storage() -> None:
+    """The first server to start marks both. Call it with the database's set-up lock held."""
+    try:
+        known, found = Mark.objects.filter(name="storage").values_list("value", flat=True).first(), _stored_mark()
+        if known is None and found is None:
+            known = found = secrets.token_hex(16)
+            storage.store().save(MARK_FILE, io.BytesIO(known.encode()))
+            Mark.objects.create(name="storage", value=known)
+    except OSError as error:  # Scorecards can still be served from this host's copies.
+        log.warning("Starting without the storage: %s", error)
+        return
+    if known != found:
+        place = f"The bucket {settings.S3['bucket_name']}" if settings.S3 else str(settings.RECO_HOME / "tenants")
+        cause = "holds the files of another database" if found else "does not hold this database's files"
+        raise Refused(
+            "other_storage",
+            f"{place} {cause}. Hosts that share a database must share RECO_S3_BUCKET or RECO_HOME, and no other "
+            "database may use it. `reco move-embedded` moves an embedded instance. If the files are lost for good, "
+            "run `reco adopt-storage`.",
+        )
+
+
+def adopt_storage() -> None:
+    storage.store().delete(MARK_FILE)
+    Mark.objects.filter(name="storage").delete()
+    check_storage()

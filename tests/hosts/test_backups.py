@@ -1,0 +1,160 @@
+"""Backups and the move, through the commands, between both databases and both kinds of storage."""
+
+import json
+import os
+import shutil
+import subprocess
+import threading
+import uuid
+from contextlib import ExitStack
+
+import pyarrow.parquet
+import pytest
+from django.apps import apps
+
+from reco.backups import tables
+from tests.imports.helpers import SAMPLES
+from tests.instances import Instance, wait_for
+
+pytestmark = [pytest.mark.processes, pytest.mark.once]
+on_postgresql = pytest.mark.skipif(not os.environ.get("DATABASE_URL"), reason="It needs DATABASE_URL.")
+ODD = {"id": 'a "b",\\.\n\\N é😀', "title": "", "price": 0.1 + 0.2, "attributes": {"empty": "", "deep": ["\\x00", "'"]}}
+
+
+@pytest.fixture
+def new(tmp_path):
+    with ExitStack() as stack:
+
+        def make(*, embedded=False, **settings):
+            (folder := tmp_path / uuid.uuid4().hex).mkdir()
+            return stack.enter_context(Instance(folder, embedded=embedded, **settings))
+
+        yield make
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    """Embedded, with two tenants, a build, a login, and ids that are no longer in use."""
+    with Instance(tmp_path_factory.mktemp("original"), embedded=True) as instance:
+        instance.create_tenant("rival")
+        instance.reco("import", "rival", SAMPLES / "retail_ledger.csv")
+        instance.create_tenant()
+        instance.reco("import", "shop", SAMPLES / "shopify_orders.csv")
+        instance.reco("member", "add", "shop", "owner@shop.example", "--role", "owner")
+        with instance.serving():
+            instance.call("POST", "items", {"items": [ODD]})
+            instance.call("POST", "webhooks", {"platform": "woocommerce"})
+            for name in ("home", "gone"):
+                instance.call("POST", "recommenders", {"name": name, "template": "reco-classic"})
+            wait_for(lambda: instance.call("GET", "recommenders/home/builds")["builds"][0]["live"])
+            instance.call("DELETE", "recommenders/gone")
+            instance.card = instance.call("GET", "recommenders/home/scorecard", user="nobody")["items"]
+            instance.signing = instance.call("GET", "signing-secret")
+        instance.reco("backup", "backup")
+        yield instance
+
+
+def refusal(instance, *words):
+    done = subprocess.run([*instance.command, *words], env=instance.environment, capture_output=True, text=True)
+    assert done.returncode == 1
+    return done.stderr
+
+
+def contents(folder):
+    """Every row, highest id and file. PostgreSQL spells JSON its own way."""
+    manifest, found = json.loads((folder / "backup.json").read_text()), {}
+    for name, model in tables.by_table(apps).items():
+        loose = {field.column for field in model._meta.fields if field.get_internal_type() == "JSONField"}
+        rows = pyarrow.parquet.read_table(folder / "tables" / f"{name}.parquet").sort_by(model._meta.pk.column)
+        found[name] = [
+            {column: json.loads(value) if value and column in loose else value for column, value in row.items()}
+            for row in rows.to_pylist()
+        ]
+    files = {name: checksum for name, checksum in manifest["checksums"].items() if not name.startswith("tables/")}
+    return found, manifest["tables"], files
+
+
+def serves_as_before(instance, original):
+    instance.key = original.key
+    with instance.serving("web"):
+        assert instance.call("GET", "recommenders/home/scorecard", user="nobody")["items"] == original.card
+        assert instance.call("GET", "signing-secret") == original.signing
+        assert len(instance.call("GET", "recommenders/home/builds")["builds"]) == 1  # Its artifact opened.
+        assert instance.call("POST", "events", {"events": [{"user": "new", "item": "new", "type": "view"}]})["added"]
+
+
+@on_postgresql
+def test_one_command_moves_to_postgresql_and_s3_and_a_backup_brings_all_back(original, new, seaweed, tmp_path):
+    source, production, again = new(embedded=True), new(**seaweed.settings("moved")), new(embedded=True)
+    home = source.folder / "home"
+    shutil.copytree(original.folder / "home", home)
+    with source.running("scheduler"):
+        wait_for(lambda: len(list(home.glob("broker/*.msg"))) > len(list(original.folder.glob("home/broker/*.msg"))))
+        assert "Stop it first" in refusal(production, "move-embedded", home)
+    expected = contents(original.folder / "backup")
+
+    assert json.loads(production.reco("move-embedded", home, "--json"))["tenants"] == 2
+    production.reco("backup", tmp_path / "second")
+    again.reco("restore", tmp_path / "second")
+    again.reco("backup", tmp_path / "third")
+
+    assert contents(tmp_path / "second") == contents(tmp_path / "third") == expected
+    assert len({row["tenant_id"] for row in expected[0]["catalog_event"]}) == 2
+    assert expected[1]["recommenders_recommender"] == {"rows": 1, "last_id": 2}
+    assert not (home / "reco.sqlite3").exists()
+    serves_as_before(production, original)
+    assert "holds files" in refusal(new(**seaweed.settings("moved")), "restore", tmp_path / "second")
+
+
+@on_postgresql
+def test_a_move_within_one_home_keeps_its_files_and_a_backup_under_writes_is_of_one_moment(original, new, tmp_path):
+    instance, done, sent = new(), threading.Event(), []
+    shutil.copytree(original.folder / "home", instance.folder / "home")
+    instance.reco("move-embedded")
+    serves_as_before(instance, original)
+
+    def write():
+        while not done.is_set():
+            name = f"live-{len(sent)}"
+            sent.append(instance.call("POST", "events", {"events": [{"user": name, "item": name, "type": "view"}]}))
+
+    with instance.serving("web"):
+        (writer := threading.Thread(target=write)).start()
+        before = wait_for(lambda: len(sent))
+        try:
+            instance.reco("backup", tmp_path / "live")
+        finally:
+            done.set()
+            writer.join()
+
+    rows = contents(tmp_path / "live")[0]
+    items, customers = (
+        {row["id"] for row in rows[name] if "live-" in row["ref"]} for name in ("catalog_item", "catalog_customer")
+    )
+    assert before <= len(items) == len(customers) == sum(row["item_id"] in items for row in rows["catalog_event"])
+    assert len(items) < len(sent)
+
+
+def test_a_restore_refuses_a_damaged_backup_another_key_and_a_database_in_use(original, new, tmp_path):
+    empty, backup = new(), shutil.copytree(original.folder / "backup", tmp_path / "backup")
+    (backup / "tables" / "catalog_event.parquet").write_bytes(b"PAR1")
+
+    assert "catalog_event.parquet is missing or damaged" in refusal(empty, "restore", backup)
+    assert "has tenants or logins" in refusal(original, "restore", original.folder / "backup")
+    empty.environment["RECO_SECRET_KEY"] = "another"
+    assert "another secret key" in refusal(empty, "restore", original.folder / "backup")
+    empty.reco("restore", original.folder / "backup", "--new-secret-key")
+    assert empty.reco("export", "shop", "items").count("\n") == original.reco("export", "shop", "items").count("\n") > 1
+
+
+def test_a_backup_from_before_a_migration_is_restored_and_brought_up_to_date(original, new, tmp_path):
+    target, backup = new(), shutil.copytree(original.folder / "backup", tmp_path / "backup")
+    manifest = json.loads((backup / "backup.json").read_text())
+    manifest["migrations"] = [step for step in manifest["migrations"] if step[0] != "reco"]
+    manifest["tables"] = {name: table for name, table in manifest["tables"].items() if not name.startswith("reco_")}
+    (backup / "backup.json").write_text(json.dumps(manifest))
+    target.reco("migrate")  # Its tables are newer than the backup.
+
+    target.reco("restore", backup)
+
+    assert target.reco("export", "rival", "events") == original.reco("export", "rival", "events") != ""
