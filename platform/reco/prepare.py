@@ -7,8 +7,8 @@ from typing import Final
 from django.conf import settings
 from django.core.management import call_command
 from django.db import DEFAULT_DB_ALIAS, ProgrammingError, connection, connections
+from django.db.migrations.exceptions import MigrationSchemaMissing
 from django.db.migrations.executor import MigrationExecutor
-from django.db.migrations.recorder import MigrationSchemaMissing
 
 from reco import belonging, home
 from tenants import row_security

@@ -14,17 +14,22 @@ from tenants.stores import LEFTOVER_SECONDS, files_in, remove
 
 class Folder:
     def __init__(self, root: Path) -> None:
-        self.root, self._drafts = root, root / ".drafts"  # Inside it, since a link cannot cross file systems.
+        self.root = root.resolve()
+        self._drafts = self.root / ".drafts"  # Inside it, since a link cannot cross file systems.
 
     def draft(self) -> AbstractContextManager[IO[bytes]]:
         self._drafts.mkdir(parents=True, exist_ok=True)
         return NamedTemporaryFile(dir=self._drafts)
 
     def save(self, key: str, file: IO[bytes]) -> None:
-        if Path(str(getattr(file, "name", ""))).parent != self._drafts:
-            with self.draft() as draft:
-                shutil.copyfileobj(file, draft, 2**20)
-                return self.save(key, draft)
+        if Path(str(getattr(file, "name", ""))).parent == self._drafts:
+            self._link(key, file)
+            return
+        with self.draft() as draft:
+            shutil.copyfileobj(file, draft, 2**20)
+            self._link(key, draft)
+
+    def _link(self, key: str, file: IO[bytes]) -> None:
         file.flush()
         os.fsync(file.fileno())
         path, link = self.root / key, Path(f"{file.name}.link")
@@ -37,7 +42,6 @@ class Folder:
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
-        return None
 
     def open(self, key: str) -> IO[bytes]:
         return (self.root / key).open("rb", buffering=0)

@@ -64,7 +64,7 @@ def test_a_mapping_question_shows_the_columns_and_is_answered_on_the_command_lin
 def test_an_unanswered_upload_is_deleted_after_a_week(shop, django_capture_on_commit_callbacks):
     asking = upload(shop, sample("ambiguous_dates.csv"))
     with shop.scope():
-        assert Job.objects.get().due > timezone.now() + timedelta(days=6)
+        assert Job.objects.get(kind="import.expire").due > timezone.now() + timedelta(days=6)
         Job.objects.update(due=timezone.now())
     with django_capture_on_commit_callbacks(execute=True):
         work()

@@ -16,7 +16,7 @@ from tenants import bulk
 from tenants.scope import TenantModel
 
 Model = type[models.Model]
-_TYPES: Final = {  # The first that fits: a date-time field is a date field too.
+_TYPES: Final[dict[Any, pa.DataType]] = {  # The first that fits: a date-time field is a date field too.
     models.IntegerField: pa.int64(),
     models.FloatField: pa.float64(),
     models.BooleanField: pa.bool_(),
@@ -64,10 +64,9 @@ def snapshot() -> Iterator[None]:
 
 
 def _fetch(model: Model, tenant_ids: Sequence[int], size: int) -> Iterator[list[tuple[Any, ...]]]:
-    columns = [
-        f"CAST({_quote(field.column)} AS text)" if isinstance(field, models.JSONField) else _quote(field.column)
-        for field in model._meta.concrete_fields
-    ]
+    cast = {False: "{}", True: "CAST({} AS text)"}
+    fields = model._meta.concrete_fields
+    columns = [cast[isinstance(field, models.JSONField)].format(_quote(str(field.column))) for field in fields]
     select = f"SELECT {', '.join(columns)} FROM {_quote(model._meta.db_table)}"
     with connection.wrap_database_errors, closing(connection.connection.cursor()) as cursor:
         if connection.vendor == "sqlite":
@@ -125,7 +124,7 @@ def set_last_id(model: Model, last: int) -> None:
 
 
 @contextmanager
-def replacing_everything(tables: Sequence[str]) -> Iterator[None]:
+def replacing_everything(tables: list[str]) -> Iterator[None]:
     """One transaction that empties the tables, and in which their owner may write any tenant's rows."""
     with transaction.atomic(), connection.cursor() as cursor:
         protected = []
