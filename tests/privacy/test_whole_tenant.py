@@ -19,7 +19,7 @@ from tests.shops import Shop, reco
 NO_TENANTS_DATA = {
     *("tenants_tenant", "tenants_user", "account_emailaddress", "account_emailconfirmation", "mfa_authenticator"),
     *("django_session", "django_migrations", "django_content_type", "tenants_pulse", "recommenders_templateversion"),
-    *("auth_group", "auth_group_permissions", "auth_permission"),
+    *("auth_group", "auth_group_permissions", "auth_permission", "reco_mark", "reco_tally"),
 }
 
 
