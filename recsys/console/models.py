@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
-from tenants.models import Limits, Member  # noqa: F401
+from tenants.models import Member
 from tenants.scope import TenantModel
 
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 import requests
+from django.db import connection
 
 from tenants import memory, quotas, rates
 from tenants.errors import TooMany
@@ -163,3 +164,11 @@ def test_a_quota_holds_across_web_processes_with_redis_away(instance):
             time.sleep(1.2)
         assert 40 <= served <= 46  # Counted apart, they would have served 80.
         assert all(int(ask(port).headers["Retry-After"]) > 0 for port in ports * 3)
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="These settings are PostgreSQL's.")
+def test_reading_the_plan_leaves_the_planner_as_it_was(shop):
+    with shop.scope(), connection.cursor() as cursor:
+        quotas.plan()
+        cursor.execute("SHOW enable_seqscan")
+        assert cursor.fetchone() == ("on",)
