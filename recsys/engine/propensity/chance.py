@@ -118,7 +118,9 @@ def fit(
     A `wary` fit takes a variable only on strong evidence.
     """
     count = len(outcome)
-    weights = np.ones(count) if weights is None else weights / max(weights.mean(), 1e-12)
+    weights = (
+        np.ones(count) if weights is None else weights * weights.sum() / (weights @ weights)
+    )  # Their worth in rows.
     offset = np.zeros(count) if offset is None else offset
     variables = np.ascontiguousarray(variables, np.float32)
     rows = _Rows(variables, np.asarray(outcome, bool), weights.astype(np.float32), offset.astype(np.float32))

@@ -53,12 +53,13 @@ class Encoding:
 
     @staticmethod
     def fit(customers: Sequence[Attributes], without: Collection[str] = ()) -> "Encoding":
-        given = defaultdict(list)
+        given, unwanted = defaultdict(list), set(map(key_of, without))
         for attributes in customers[:: len(customers) // _SAMPLE + 1]:
             for name, value in attributes.items():
-                if name not in without and value is not None and value != "":
+                if value is not None and value != "":
                     given[name].append(value)
-        found = [(*variable, name) for name in sorted(given) for variable in _variables(name, given[name])]
+        wanted = [name for name in sorted(given) if key_of(name) not in unwanted]
+        found = [(*variable, name) for name in wanted for variable in _variables(name, given[name])]
         kept = sorted(sorted(range(len(found)), key=lambda at: -found[at][0])[:_MOST_VARIABLES])
         kinds, labels, names = ([found[at][part] for at in kept] for part in (1, 2, 3))
         return Encoding(

@@ -22,6 +22,11 @@ def sigmoid(logits: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-np.clip(logits, -30, 30)))
 
 
+def logit(probability: np.ndarray) -> np.ndarray:
+    probability = probability.clip(1e-7, 1 - 1e-7)
+    return np.log(probability / (1 - probability))
+
+
 def losses(logits: np.ndarray, outcome: np.ndarray) -> np.ndarray:
     return np.logaddexp(0, np.where(outcome, -logits, logits))
 
@@ -87,9 +92,11 @@ def path(
     ridge = _RIDGE * np.minimum(information, 100) + 0.1
     for penalty in penalties:
         toll = penalty * np.sqrt(information)
-        for _ in range(12):
+        for _ in range(20):
             chance = sigmoid(logits)
-            residual, curvature = weights * (outcome - chance), weights * chance * (1 - chance)
+            residual = weights * (outcome - chance)
+            # A row that is badly wrong has almost no curvature, and would send the step far beyond the optimum.
+            curvature = np.maximum(weights * chance * (1 - chance), abs(residual) / 5)
             slope = grid @ residual
             pull = np.where(beta == 0, abs(slope) / toll, 0)
             entering = np.argsort(-pull)[: min(_NEWCOMERS, np.count_nonzero(pull > 1))]
@@ -107,7 +114,7 @@ def path(
                 if (now := cost(logits + np.float32(share) * change, trial)) <= was:
                     break
             beta, base, logits = trial, base + share * step[-1], logits + np.float32(share) * change
-            if was - now < 1e-3 * was:
+            if was - now < 2e-4 * was:
                 break
         yield beta.astype(np.float32), float(base - mean @ beta)
 
