@@ -64,6 +64,24 @@ def _body_chunks(request: Request, length: int) -> Iterator[bytes]:
         raise Refused("incomplete", f"The upload broke off after {received:,} of {length:,} bytes.")
 
 
+def uploaded(request: Request) -> tuple[str, Iterator[bytes]]:
+    """The name and the bytes of a file that is sent as the body, or as a form's one file."""
+    length = request.META.get("CONTENT_LENGTH") or ""
+    if not length.isdecimal():
+        raise Refused("length_needed", "Send the file as the body, with its Content-Length.", status=411)
+    limits.check(int(length), limits.FILE_BYTES, "The size of the file", "bytes")
+    name, chunks = "upload", _body_chunks(request, int(length))
+    if request.content_type.startswith("multipart/form-data"):
+        try:
+            files = [file for _, some in request._request.FILES.lists() for file in some]
+        except (MultiPartParserError, SuspiciousOperation) as error:
+            raise Refused("invalid", f"The form cannot be read: {error}") from None
+        if len(files) != 1 or request._request.POST:
+            raise Refused("invalid", "Send one file and nothing else in the form. Options go in the query string.")
+        name, chunks = files[0].name or name, iter(files[0].chunks(limits.MB))
+    return name, chunks
+
+
 class ImportsView(TenantAPIView):
     @extend_schema(summary="List imports, newest first", parameters=query_parameters(ImportPage), responses=ImportList)
     def get(self, request: Request) -> HttpResponse:
@@ -80,19 +98,8 @@ class ImportsView(TenantAPIView):
         responses={202: Receipt},
     )
     def post(self, request: Request) -> HttpResponse:
-        wanted, length = self.query(Upload), request.META.get("CONTENT_LENGTH") or ""
-        if not length.isdecimal():
-            raise Refused("length_needed", "Send the file as the body, with its Content-Length.", status=411)
-        limits.check(int(length), limits.FILE_BYTES, "The size of the file", "bytes")
-        name, chunks = "upload", _body_chunks(request, int(length))
-        if request.content_type.startswith("multipart/form-data"):
-            try:
-                files = [file for _, some in request._request.FILES.lists() for file in some]
-            except (MultiPartParserError, SuspiciousOperation) as error:
-                raise Refused("invalid", f"The form cannot be read: {error}") from None
-            if len(files) != 1 or request._request.POST:
-                raise Refused("invalid", "Send one file and nothing else in the form. Options go in the query string.")
-            name, chunks = files[0].name or name, iter(files[0].chunks(limits.MB))
+        wanted = self.query(Upload)
+        name, chunks = uploaded(request)
         options = Options(**wanted.model_dump(exclude={"name"}))
         return reply(services.receipt(services.submit(wanted.name or name, chunks, options, actor=self.actor)), 202)
 

@@ -1,5 +1,178 @@
-from tenants.terminal import Commands
+"""Handlers import what they use: the numeric libraries would slow every other command's start."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+
+from recsys.targeting import campaign_commands, rankings
+from recsys.targeting import command_parts as parts
+from recsys.targeting.models import Audience
+from recsys.targeting.shapes import Asked, Economics, NewAudience, NewList, Question, Report, Rules, Size
+from tenants.audit import COMMAND_LINE
+from tenants.shapes import validate
+from tenants.terminal import Commands, add_group, add_tenant_command, say, show_rows
+
+
+def _listed(arguments: Namespace) -> list[tuple[str, ...]] | None:
+    if arguments.file is None:
+        return None
+    from recsys.targeting import people
+
+    with parts.opened(arguments.file) as file:
+        return people.listed_in(file)
+
+
+def _lines(question: Asked, report: Report) -> Iterator[str]:
+    yield question.words
+    spend = "" if report.expected_spend is None else f", spending {report.expected_spend:,.0f}"
+    yield f"Of {report.customers:,} customers, {report.expected_buyers:,.0f} are expected to{spend}."
+    yield from report.notes
+    yield from parts.fit_lines(report)
+    yield from (f"A buyer's spend {words}." for words in report.spend_depends_on)
+    if cut := report.cut_off:
+        best = f"contact {cut.customers:,}, for an expected profit of {cut.profit:,.2f}"
+        yield f"Cut-off: {best if cut.customers else 'contact nobody'}."
+
+
+def audience(arguments: Namespace) -> None:
+    """Rank customers for an offer, as CSV (user,rank,probability). Nothing is saved."""
+    from recsys.catalog.writing import current_state
+    from recsys.targeting import asking, screening
+
+    wanted, limit = parts.given(Question, arguments), parts.given(Size, arguments).limit
+    question, seeds = asking.asked(wanted, _listed(arguments))
+    rules = validate(Rules, {"channel": arguments.only}) if arguments.only is not None else None
+    described = arguments.report or arguments.json
+    if question.is_about_sales and not (described or question.margin_rate):
+        scores = asking.scores_only(question, current_state())
+    else:
+        scores, report = asking.answer(question, current_state(), seeds)
+        if described:
+            parts.report(arguments, report, _lines(question, report))
+            return
+        for name in report.giveaways:
+            say(f"Left out, since it gives the answer away: {name}")
+    if (profit := scores.profit(question)) is not None:
+        scores = scores.at(profit > 0)
+        say(f"{len(scores.ids):,} are worth contacting." if len(scores.ids) else "Contact nobody: it would not pay.")
+    if rules:
+        found = screening.screen(scores.ids, scores.items.tolist(), rules, addressed=False)
+        found.check_cap(rules)
+        scores = scores.at(found.passed)
+        parts.say_left_out(found.left_out)
+        say("`reco audiences export` also holds back a control group, and counts its list towards the contact cap.")
+    parts.print_ranking(scores, limit)
+
+
+def _show(arguments: Namespace, saved: Audience) -> None:
+    from recsys.targeting import audiences
+
+    info = audiences.info(saved)
+    lines = _lines(info.question, info.report) if info.report else [f"{info.state}: {info.message}"]
+    parts.report(arguments, info, lines)
+
+
+def create(arguments: Namespace) -> None:
+    """Save an audience, score it and print its report."""
+    from recsys.targeting import audiences
+
+    saved = audiences.create(parts.given(NewAudience, arguments), _listed(arguments), actor=COMMAND_LINE)
+    rankings.see_first_through(saved, actor=COMMAND_LINE)
+    _show(arguments, saved)
+
+
+def list_all(arguments: Namespace) -> None:
+    """List the saved audiences."""
+    rows = map(rankings.shown, Audience.objects.order_by("name"))
+    show_rows(arguments, ({name: row[name] for name in ("name", "state", "about")} for row in rows))
+
+
+def show(arguments: Namespace) -> None:
+    """Print an audience's report."""
+    _show(arguments, rankings.get(Audience, arguments.name))
+
+
+def update(arguments: Namespace) -> None:
+    """Change an audience's cost or margin, and so its cut-off."""
+    from recsys.targeting import audiences
+
+    saved = rankings.get(Audience, arguments.name)
+    audiences.set_economics(saved, parts.given(Economics, arguments), actor=COMMAND_LINE)
+    _show(arguments, saved)
+
+
+def refresh(arguments: Namespace) -> None:
+    """Score an audience again, from today's data."""
+    rankings.request(saved := rankings.get(Audience, arguments.name), actor=COMMAND_LINE)
+    rankings.see_through(saved)
+    _show(arguments, saved)
+
+
+def customers(arguments: Namespace) -> None:
+    """Print an audience's ranking as CSV. It is not a contact list."""
+    from recsys.targeting.scores import Scores
+
+    parts.print_ranking(Scores.of(rankings.get(Audience, arguments.name)), parts.given(Size, arguments).limit)
+
+
+def export(arguments: Namespace) -> None:
+    """Make a contact list, with a control group, and print it as CSV."""
+    from recsys.targeting import contact_lists
+
+    saved, wanted = rankings.get(Audience, arguments.name), parts.given(NewList, arguments)
+    parts.print_list(contact_lists.make(saved, wanted, wanted.limit, actor=COMMAND_LINE))
+
+
+def delete(arguments: Namespace) -> None:
+    """Delete an audience. Its contact lists stay."""
+    rankings.delete(rankings.get(Audience, arguments.name), actor=COMMAND_LINE)
+
+
+def show_list(arguments: Namespace) -> None:
+    """Print a contact list's counts, and its lift over the control group."""
+    from recsys.targeting import contact_lists, results
+
+    info = results.of_list(contact_lists.get(arguments.id))
+    counts = f"{info.name}, by {info.channel}: {info.customers:,} contacted, {info.control:,} in control"
+    left_out = (f"Left out, {parts.LEFT_OUT[reason]}: {count:,}" for reason, count in info.left_out.items())
+    parts.report(arguments, info, [counts, *left_out, *parts.lift_lines(info.lift)])
+
+
+def list_file(arguments: Namespace) -> None:
+    """Print a contact list again, with consent checked again."""
+    from recsys.targeting import contact_lists
+
+    parts.print_list(contact_lists.get(arguments.id))
+
+
+def delete_list(arguments: Namespace) -> None:
+    """Delete a contact list that was not sent, so that it no longer counts towards the cap."""
+    from recsys.targeting import contact_lists
+
+    contact_lists.delete(contact_lists.get(arguments.id), actor=COMMAND_LINE)
 
 
 def register(commands: Commands) -> None:
-    pass
+    once = add_tenant_command(commands, "audience", audience, offers_json=True)
+    once.add_argument("--channel", dest="only", metavar="CHANNEL", help="only those who may be contacted on it")
+    once.add_argument("--report", action="store_true", help="print the model's report, and no customers")
+    saved = add_group(commands, "audiences", "Saved audiences, and contact lists from them.")
+    add_tenant_command(saved, "list", list_all, offers_json=True)
+    actions = {
+        create: [Question],
+        show: [],
+        update: [Economics],
+        refresh: [],
+        customers: [Size],
+        export: [NewList],
+        delete: [],
+    }
+    parsers = parts.add_actions(saved, actions, silent=(customers, export, delete))
+    parts.add_options(once, Question, Size)
+    for parser in (once, parsers[create]):
+        parser.add_argument("--like", dest="file", metavar="FILE", help="Who is like the customers in this file?")
+    lists = add_group(commands, "contact-list", "Lists that audiences and campaigns have handed out.")
+    for name, handler in (("show", show_list), ("file", list_file), ("delete", delete_list)):
+        add_tenant_command(lists, name, handler, offers_json=handler is show_list).add_argument(
+            "id", type=int, metavar="ID"
+        )
+    campaign_commands.register(commands)

@@ -1,0 +1,148 @@
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+
+from recsys.console.access import Visit, done, tenant_page
+from recsys.console.forms import lines_field, lines_of, posted, showing_refusals, site_of, text_of
+from recsys.console.pages.targeting import parts
+from recsys.targeting import bids, people, rankings, responses
+from recsys.targeting import campaigns as services
+from recsys.targeting.models import Audience, Campaign
+from recsys.targeting.shapes import NO_BID, BidRequest, CampaignChange, NewCampaign, ResponseFile, ResponseReceipt, Size
+from tenants import jobs
+from tenants.errors import Refused
+from tenants.shapes import validate
+
+
+class PaceForm(parts.EconomicsForm):
+    size = forms.IntegerField(label="Customers to contact")
+    ends = forms.DateField(label="Last day", widget=forms.DateInput({"type": "date"}, "%Y-%m-%d"))
+    refit_hours = forms.FloatField(label="Learn again every, hours", initial=4)
+    field_order = ["size", "ends", "refit_hours"]
+
+
+class SettingsForm(PaceForm):
+    bid_share = parts.Percent(label="Bid, % of expected margin", min_value=0.01, max_value=100)
+    max_bid = forms.FloatField(label="Highest bid (optional)", min_value=0, required=False)
+
+
+class CampaignForm(PaceForm, parts.RulesForm):
+    name = parts.name_field()
+    offer = forms.CharField(label="The offer", help_text="In your words, as in 10% off green tea.")
+    audience = forms.ChoiceField(label="Start from", required=False)
+    goal = forms.ChoiceField(label="A response is", choices=[("conversion", "A conversion"), ("click", "A click")])
+    field_order = ["name", "offer", "audience", "size", "ends", "channel", "control", "goal", "refit_hours"]
+
+    def __init__(self, *given: Any, **options: Any) -> None:
+        super().__init__(*given, **options)
+        names = Audience.objects.exclude(state=Audience.State.FAILED).order_by("-id").values_list("name", flat=True)
+        self.fields["audience"].choices = [*zip(names, names, strict=True), ("", "No audience: start at random")]  # type: ignore[attr-defined]
+
+
+class BatchForm(parts.Form):
+    limit = forms.IntegerField(label="Customers in this batch")
+
+
+class ResponsesForm(parts.Form):
+    file = forms.FileField(label="A report from your mailing tool", help_text="CSV or Excel, with ids or addresses.")
+    type = forms.ChoiceField(
+        label="Its rows are",
+        required=False,
+        choices=[("", "As its columns say"), ("send", "Sends"), ("click", "Clicks"), ("conversion", "Conversions")],
+    )
+    dates = forms.ChoiceField(
+        label="Its dates have",
+        required=False,
+        choices=[("", "Any clear order"), ("day-first", "The day first"), ("month-first", "The month first")],
+    )
+    decimal = forms.ChoiceField(
+        label="Its numbers have",
+        required=False,
+        choices=[("", "Any clear mark"), ("point", "A decimal point"), ("comma", "A decimal comma")],
+    )
+
+
+class BidForm(forms.Form):
+    user = forms.CharField(label="Customer id", required=False)
+    attributes = lines_field("Or attributes", "One to a line, as in age=34.")
+
+    def request(self) -> BidRequest:
+        pairs = [line.partition("=") for line in lines_of(self.cleaned_data["attributes"])]
+        if not all(equals for _, equals, _ in pairs):
+            raise Refused("invalid", "Write each as name=value.", field="attributes")
+        attributes = {name.strip(): value.strip() for name, _, value in pairs}
+        return validate(BidRequest, {"user": self.cleaned_data["user"] or None, "attributes": attributes})
+
+
+@tenant_page
+def campaigns(request: Visit) -> HttpResponse:
+    form = CampaignForm(posted(request), initial={"audience": text_of(request.GET, "audience") or None})
+    if form.is_valid():
+        with showing_refusals(form):
+            made = services.create(form.given(NewCampaign), actor=request.user.email)
+            return done(request, "", "console:campaign", request.tenant.slug, made.name)
+    rows = list(map(services.summary, Campaign.objects.order_by("-id")))
+    return render(request, "console/targeting/campaigns.html", {"rows": rows, "form": form})
+
+
+def _received(request: Visit, receipt: ResponseReceipt) -> HttpResponse:
+    if receipt.skipped:
+        some = " ".join(f"Line {problem.row}: {problem.reason}" for problem in receipt.problems[:3])
+        messages.warning(request, f"Rows skipped: {receipt.skipped:,}. {some}")
+    return done(request, f"Recorded: {receipt.added:,} new, and {receipt.repeated:,} that Reco already had.")
+
+
+def _act(request: Visit, saved: Campaign, forms: dict[str, Any]) -> HttpResponse | None:
+    actor, slug = request.user.email, request.tenant.slug
+    if (form := forms["batch"]).is_valid():
+        with showing_refusals(form):
+            return done(
+                request, "", "console:contact-list", slug, services.batch(saved, form.given(Size).limit, actor=actor).pk
+            )
+    if (form := forms["upload"]).is_valid():
+        with showing_refusals(form), people.spooled(form.cleaned_data["file"].chunks()) as file:
+            return _received(request, responses.record_file(saved, file, form.given(ResponseFile), actor=actor))
+    if (form := forms["settings"]).is_valid():
+        with showing_refusals(form):
+            services.change(saved, CampaignChange(**form.given(CampaignChange).model_dump()), actor=actor)
+            return done(request, "Saved.")
+    if posted(request, "refit"):
+        services.request_refit(saved, actor=actor)
+        return done(request, "")
+    if posted(request, "end"):
+        services.change(saved, CampaignChange(ends=timezone.now()), actor=actor)
+        return done(request, f"{saved.name} has ended.")
+    if posted(request, "delete"):
+        rankings.delete(saved, actor=actor)
+        return done(request, f"{saved.name} is deleted.", "console:campaigns", slug)
+    return None
+
+
+@tenant_page
+def campaign(request: Visit, name: str) -> HttpResponse:
+    saved = rankings.get(Campaign, name)
+    info = services.info(saved)
+    terms = info.terms.model_dump() | {
+        "ends": timezone.localdate(info.terms.ends),
+        "bid_share": f"{100 * info.terms.bid_share:g}",
+    }
+    context: dict[str, Any] = {
+        "batch": BatchForm(posted(request, "batch"), initial={"limit": info.next_batch}),
+        "upload": ResponsesForm(posted(request, "upload"), request.FILES or None),
+        "settings": SettingsForm(posted(request, "settings"), initial=terms | parts.economics_of(info.question)),
+        "trial": (trial := BidForm(request.GET if "user" in request.GET else None)),
+    }
+    if response := _act(request, saved, context):
+        return response
+    if trial.is_valid():
+        with showing_refusals(trial):
+            context["bid"] = bid = bids.bid(name, trial.request())
+            context["why_not"] = NO_BID.get(bid.reason or "")
+    busy = saved.state == Campaign.State.QUEUED
+    context |= {"info": info, "busy": busy, "no_worker": busy and not jobs.workers_are_running()}
+    context["address"] = f"{site_of(request)}/api/v1/campaigns/{name}"
+    return render(request, "console/targeting/campaign.html", context | parts.explained(next(iter(info.refits), None)))

@@ -1,0 +1,59 @@
+"""Saved audiences."""
+
+from collections.abc import Sequence
+
+from django.db import transaction
+
+from recsys.catalog.writing import current_state
+from recsys.targeting import asking, contact_lists, rankings
+from recsys.targeting.models import Audience
+from recsys.targeting.scores import Scores
+from recsys.targeting.shapes import Asked, AudienceInfo, Economics, NewAudience, Report
+from tenants import jobs
+from tenants.shapes import validate
+
+
+def create(wanted: NewAudience, listed: Sequence[tuple[str, ...]] | None = None, *, actor: str) -> Audience:
+    question, seeds = asking.asked(wanted, [(name,) for name in wanted.like] if wanted.like else listed)
+    return rankings.create(Audience, wanted.name, question, seeds, actor=actor)
+
+
+def score(audience_id: int, lease: jobs.Lease) -> None:
+    audience, state = Audience.objects.get(pk=audience_id), current_state()
+    scores, report = asking.answer(Asked(**audience.question), state, rankings.seeds_of(audience))
+    with rankings.publishing(audience, vars(scores), lease, revision=state.revision):
+        audience.refresh_from_db()  # Its cost or margin may have changed meanwhile.
+        report.cut_off = asking.cut_off(scores, Asked(**audience.question))
+        Audience.objects.filter(pk=audience_id).update(report=report.model_dump())
+
+
+def set_economics(audience: Audience, change: Economics, *, actor: str) -> None:
+    """Moves the cut-off, with no new model."""
+    question = rankings.with_economics(audience, change)
+    audience.question = question.model_dump()
+    if audience.report:
+        asking.check_margin(question, scores := Scores.of(audience))
+        report = Report(**audience.report | {"cut_off": asking.cut_off(scores, question)})
+        audience.report = report.model_dump()
+    with transaction.atomic():
+        audience.save(update_fields=["question", "report"] if audience.report else ["question"])
+        rankings.note(audience, "changed", actor)
+
+
+@transaction.atomic
+def trust(audience: Audience, source: str, *, actor: str) -> None:
+    """Scores it again with a column that seemed to give the answer away."""
+    audience.question = validate(
+        Asked, audience.question | {"trust": [*audience.question["trust"], source]}
+    ).model_dump()
+    audience.save(update_fields=["question"])
+    rankings.request(audience, actor=actor)
+
+
+def info(audience: Audience) -> AudienceInfo:
+    return AudienceInfo(
+        **rankings.shown(audience),
+        outdated=audience.revision not in (None, current_state().revision),
+        report=audience.report,
+        lists=[contact_lists.info(made) for made in audience.lists.defer("items").order_by("-id")[:50]],
+    )

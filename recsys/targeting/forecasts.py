@@ -1,0 +1,104 @@
+"""The shop's data and the model of who buys, kept until the catalog changes: every offer's audience shares them."""
+
+import zlib
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Final
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from recsys.catalog.models import CatalogState
+from recsys.engine.dataset import Dataset, Products
+from recsys.engine.events import Events
+from recsys.engine.model import Arrays, nest, unnest
+from recsys.engine.propensity import buying, profiles
+from recsys.targeting.scores import load_arrays, save_arrays
+from recsys.targeting.shapes import Question
+from tenants import storage
+from tenants.errors import Refused
+
+if TYPE_CHECKING:
+    from recsys.recommenders.training_data import Snapshot
+
+FOLDER: Final = "targeting/shared"
+# What another release learnt may read other variables.
+_CODE: Final = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(buying.__file__).parent.glob("*.py"))))
+
+
+@dataclass(frozen=True)
+class Shop:
+    forecast: buying.Forecast
+    customer_ids: np.ndarray
+    named: np.ndarray  # The rows of customers who have an id, and are not just a session.
+    item_ids: np.ndarray
+    item_product: np.ndarray
+    flag_names: list[str]
+
+
+def snapshot(state: CatalogState) -> "Snapshot":
+    from recsys.recommenders import training_data  # What is kept is read without it.
+    from recsys.recommenders.shelf import Shelf
+
+    found = training_data.load(state, Shelf().caught_up(state), None)
+    pa.default_memory_pool().release_unused()
+    return found
+
+
+def named_rows(data: Dataset) -> np.ndarray:
+    return np.sort(np.fromiter(data.customer_index.values(), np.int64))
+
+
+def shop(state: CatalogState, question: Question) -> Shop:
+    folder = f"{FOLDER}/{state.revision}-{_CODE:x}"
+    own = f"{folder}/{zlib.crc32(repr(sorted(question.without)).encode()):x}"
+    arrays = _kept(folder, f"{own}-data.npz", lambda: _packed(snapshot(state), question.without))
+    tags, flags = (_matrix(unnest(name, arrays)) for name in ("tags", "flags"))
+    data = Dataset(
+        Events(**unnest("events", arrays)),
+        *(arrays[name] for name in ("offsets", "order", "paid")),
+        now=float(arrays["now"]),
+        n_customers=len(arrays["customer_ids"]),
+        products=Products([], [], [], arrays["price"], arrays["created"], {}),
+        customer_attributes={},
+        customer_index={},
+    )
+    name = f"{own}-{question.days}-{question.method}.npz"
+    learnt = _kept(folder, name, lambda: buying.learn(replace(data), tags, flags, question.days, question.method))
+    ids = {name: arrays[name] for name in ("customer_ids", "named", "item_ids", "item_product")}
+    return Shop(
+        buying.Forecast(data, tags, flags, question.days, learnt), flag_names=arrays["flag_names"].tolist(), **ids
+    )
+
+
+def _kept(folder: str, name: str, make: Callable[[], Arrays]) -> Arrays:
+    try:
+        return load_arrays(name)
+    except FileNotFoundError:
+        arrays = make()
+    for stale in {other.rpartition("/")[0] for other in storage.names(FOLDER)} - {folder}:
+        storage.delete(stale)
+    save_arrays(name, arrays)
+    return arrays
+
+
+def _packed(found: "Snapshot", without: Collection[str]) -> Arrays:
+    data = found.data
+    if not data.offsets[data.n_customers]:
+        message = "There are no sales to known customers yet. Import orders, or use a yes/no column of your customers."
+        raise Refused("no_sales", message, field="items")
+    flags, names = profiles.flags_of(data, without)
+    arrays = {name: getattr(found, name) for name in ("customer_ids", "item_ids", "item_product")}
+    arrays |= {name: np.asarray(getattr(data, name)) for name in ("offsets", "order", "paid", "now")}
+    arrays |= {"price": data.products.price, "created": data.products.created, "named": named_rows(data)}
+    for name, matrix in (("tags", data.products.tag_vectors), ("flags", flags)):
+        arrays |= nest(
+            name, {part: np.asarray(getattr(matrix, part)) for part in ("data", "indices", "indptr", "shape")}
+        )
+    return arrays | nest("events", data.recorded._asdict()) | {"flag_names": np.array(names, str)}
+
+
+def _matrix(parts: Arrays) -> sp.csr_array:
+    return sp.csr_array((parts["data"], parts["indices"], parts["indptr"]), tuple(parts["shape"]))

@@ -1,0 +1,80 @@
+import csv
+import io
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+from tenants import jobs
+
+END = datetime(2021, 6, 30, tzinfo=UTC)
+FAR = "2199-01-01"
+
+
+def rows(text):
+    return list(csv.DictReader(io.StringIO(text.removeprefix("\ufeff"))))
+
+
+def small_shop(shop, count=40):
+    """Too little to learn from. Customers c0 to c4 buy tea, and everyone consents to email."""
+    people = [{"id": f"c{n}", "email": f"c{n}@mail.example", "consent": {"email": True}} for n in range(count)]
+    shop.add("customers", *people)
+    shop.add("items", {"id": "tea", "title": "Tea", "price": 4, "categories": ["Drinks > Tea"]})
+    shop.buy({f"c{n}": "tea jam" if n < 5 else "nails" for n in range(count)}, time=END.isoformat())
+
+
+def table(shop, count=1500, **extra):
+    """The young and the northern hold a policy more often. Returns each customer's true chance."""
+    random = np.random.default_rng(3)
+    age, region = random.integers(20, 70, count), random.choice(["North", "South", "West"], count)
+    chance = 1 / (1 + np.exp(3 - 2 * (age < 35) - 1.5 * (region == "North")))
+    holds = random.random(count) < chance
+    customers = [
+        {
+            "id": f"c{n}",
+            "email": f"c{n}@mail.example",
+            "consent": {"email": True},
+            "attributes": {"Age": int(age[n]), "Region": str(region[n]), "Policy": "Yes" if holds[n] else "No"}
+            | {name: make(bool(holds[n]), int(age[n])) for name, make in extra.items()},
+        }
+        for n in range(count)
+    ]
+    shop.add("customers", *customers)
+    return {f"c{n}": chance[n] for n in range(count)}
+
+
+def sales(count=500, days=210):
+    """Each customer keeps to one of five aisles. The last 30 days come after END."""
+    random, events = np.random.default_rng(5), []
+    for n in range(count):
+        for day in random.uniform(-days + 30, 30, random.poisson(random.gamma(2, 3))):
+            for item in set(random.integers(0, 6, 2) + 6 * (n % 5 if random.random() < 0.9 else random.integers(5))):
+                time = (END + timedelta(days=day)).isoformat()
+                events.append(
+                    {"user": f"c{n}", "item": f"i{item}", "type": "purchase", "time": time, "price": 2 + n % 2}
+                )
+    return [e for e in events if e["time"] < END.isoformat()], [e for e in events if e["time"] >= END.isoformat()]
+
+
+def made(shop, kind, name, **fields):
+    shop.ok("POST", kind, {"name": name, **fields})
+    jobs.work(jobs.LONG)
+    return shop.ok("GET", f"{kind}/{name}")
+
+
+def audience(shop, name="tea", **fields):
+    return made(shop, "audiences", name, **fields or {"items": ["tea"]})
+
+
+def campaign(shop, name="spring", **fields):
+    return made(shop, "campaigns", name, **{"offer": "Tea", "size": 20, "ends": FAR} | fields)
+
+
+def download(shop, list_id):
+    response = shop.call("GET", f"contact-lists/{list_id}/file")
+    assert response.status_code == 200
+    return b"".join(response.streaming_content).decode()
+
+
+def contacts(shop, path="audiences/tea/lists", **fields):
+    info = shop.ok("POST", path, fields)
+    return info, rows(download(shop, info["id"]))
