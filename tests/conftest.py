@@ -17,6 +17,12 @@ hypothesis.register_profile(
 hypothesis.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def _unmarked_storage(settings):
+    """The mark that ties the files to the database outlives a test's rollback."""
+    (settings.RECO_HOME / "tenants" / ".instance").unlink(missing_ok=True)
+
+
 @pytest.fixture
 def rival(db, settings):
     """A second tenant, present in every test that has a first."""

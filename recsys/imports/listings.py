@@ -2,8 +2,10 @@
 
 import json
 import re
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterator
 from html import unescape
+from itertools import count, islice
 from typing import Any
 
 import pyarrow as pa
@@ -11,6 +13,7 @@ import pyarrow.compute as pc
 import pydantic_core
 
 from recsys.catalog import times
+from recsys.engine.values import key_of
 from recsys.imports import numbers, trade
 from recsys.imports.charges import is_charge
 from recsys.imports.columns import Columns
@@ -172,11 +175,22 @@ def _consents(rows: Rows) -> list[Any]:
     return consents
 
 
+def _row_names(columns: Columns, readers: Any) -> Iterator[str]:
+    """They start with a digest of the table, so that another table's rows cannot overwrite these."""
+    digest = 0
+    for rows in parts_of(columns):
+        for row in attributes(rows, readers):
+            digest = zlib.crc32(repr(sorted(map(key_of, row.values()))).encode(), digest)
+    columns.reading.note(f"No column names the customers, so they are numbered in order, from table-{digest:08x}-1.")
+    return (f"table-{digest:08x}-{number}" for number in count(1))
+
+
 def read_customers(columns: Columns, *, opaque: bool = False) -> None:
     readers = attribute_readers(columns)
+    numbered = None if columns.fields.keys() & {"id", "email"} else _row_names(columns, readers)
     for rows in parts_of(columns):
         email = rows.text("email")
-        ids = rows.ids("id")
+        ids = rows.ids("id") if numbered is None else pa.array(islice(numbered, len(rows)), pa.string())
         if not opaque:
             ids = pc.coalesce(ids, email)
             ids = pc.if_else(pc.match_substring(ids, "@"), pc.utf8_lower(ids), ids)

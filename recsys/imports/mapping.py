@@ -43,6 +43,10 @@ _HINTS: dict[Kind, tuple[tuple[str, str, str], ...]] = {
 _IMPLIED_BY = {"total": "price", "user": "email", "item": "title", "title": "item", "stock": "available"}
 
 
+def _is_distinct(values: list[str]) -> bool:
+    return len(set(values)) > 0.7 * len(values) or not values
+
+
 def _guess(kind: Kind, header: list[str], known: dict[str, int], values: list[list[str]]) -> dict[str, int]:
     guessed: dict[str, int] = {}
     for field, name_hint, value_hint in _HINTS[kind]:
@@ -51,6 +55,8 @@ def _guess(kind: Kind, header: list[str], known: dict[str, int], values: list[li
         for at, name in enumerate(header):
             free = at not in known.values() and at not in guessed.values()
             fitting = [re.fullmatch(value_hint, unicodedata.normalize("NFKC", text)) for text in values[at]]
+            if kind == "customers" and field == "id" and not _is_distinct(values[at]):
+                continue
             if free and re.search(name_hint, key(name)) and sum(map(bool, fitting)) > 0.8 * len(fitting):
                 guessed[field] = at
                 break
@@ -104,7 +110,7 @@ def decide(sheet: Sheet, answers: Answers) -> tuple[Format, dict[str, int]]:
     evident = _evident_kind(header)
     if evident in ("items", "customers") and (at := table.known_columns(evident, header).get("id")) is not None:
         # A list of items or customers names each once.
-        evident = evident if len(set(values[at])) > 0.7 * len(values[at]) or not values[at] else None
+        evident = evident if _is_distinct(values[at]) else None
     kind = answers.kind or _kind_with(set(mapping), evident or _likeliest_kind(header, values))
     format, known = table.FORMATS[kind], table.known_columns(kind, header)
     if evident not in (None, kind) and (evident == "events" or format.missing(known)) and not mapping:
@@ -113,12 +119,17 @@ def decide(sheet: Sheet, answers: Answers) -> tuple[Format, dict[str, int]]:
     fields = corrected(known | guessed, format, header, mapping)
     missing = format.missing(fields)
     confirmed = answers.accept or bool(mapping) or ((answers.kind or evident) and not guessed)
+    numbered = kind == "customers" and bool(missing) and len(header) > 2
+    if numbered:  # A table for an audience need not name its customers. If some column might, the user decides.
+        might_name = any(len(set(some)) == len(some) > 0 for some in values)
+        missing, confirmed = [], answers.accept or bool(mapping) or (bool(answers.kind) and not might_name)
     if confirmed and not missing:
         return format, fields
     proposed = ", ".join(f"{field} = {header[at]!r}" for field, at in fields.items())
     text = f"Reco does not know this layout. It proposes to read it as {kind}" + (
         f", with {proposed}." if fields else "."
     )
+    text += " It sees no column for id or email, so it would number the rows." * numbered
     text += "".join(f" It needs a column for {choices.replace('|', ' or ')}." for choices in missing)
     text += f" The columns are {', '.join(repr(name[:60]) for name in header[:40] if name)}."
     columns = {name: [] if is_private(name) else values[at][:3] for at, name in enumerate(header) if name}

@@ -17,6 +17,8 @@ ABOUT_CUSTOMERS: Final = {
     "serving.Impression": "scorecards",
     "insights.Credit": "attributed",
     "serving.Exposure": "experiments",
+    "targeting.Contact": "contact_lists",
+    "targeting.Response": "campaign_responses",
 }
 # Customers may be named inside their text or files. `purging` clears each of these.
 MENTION_CUSTOMERS: Final = {
@@ -35,6 +37,7 @@ IMPERSONAL: Final = {
     *(f"insights.{name}" for name in ("Headline", "Progress", "Result", "Tally", "Traffic")),
     *(f"recommenders.{name}" for name in ("Recommender", "Version")),
     *(f"serving.{name}" for name in ("Batch", "Experiment", "Override", "Steering")),
+    *(f"targeting.{name}" for name in ("Audience", "Campaign", "ContactList", "Refit")),
     *(f"tenants.{name}" for name in ("AuditEntry", "Job", "Key", "Limits", "Member", "Meter")),
     "privacy.Retention",
     "vectors.Vector",

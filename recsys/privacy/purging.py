@@ -19,6 +19,7 @@ from recsys.recommenders import artifacts, builds
 from recsys.recommenders.models import Build, Recommender
 from recsys.serving import exports
 from recsys.serving.models import Export
+from recsys.targeting import forecasts
 from tenants import audit, jobs, storage
 
 _PATIENCE: Final = erasing.DEADLINE - timedelta(hours=8)  # The rest is for hosts' copies of files to expire.
@@ -129,7 +130,8 @@ def _delete_artifacts(recommender: Recommender, erasure: Erasure) -> None:
 
 
 def _delete_stray_files(erasure: Erasure) -> None:
-    """Those whose deletion failed, as it does while the storage is away."""
+    """The audiences' copy of all histories, and files whose deletion failed while the storage was away."""
+    storage.delete(forecasts.FOLDER)
     uploads = {int(name.split("/")[1]) for name in storage.names("uploads")}
     for ended in Import.objects.filter(pk__in=uploads, created__lte=erasure.created).values_list("pk", flat=True):
         storage.delete(f"uploads/{ended}")

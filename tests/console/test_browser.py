@@ -25,6 +25,7 @@ SHOP, HOME = "/t/harbour-tea", "/t/harbour-tea/recommenders/for-you"
 PAGES = ["", "/recommenders", "/templates", "/templates/reco-classic", "/imports", "/items", "/customers", "/baskets"]
 PAGES += ["/segments", "/feeds", "/keys", "/live", "/team", "/audit"]
 PAGES += ["/attribution", "/lift", "/monthly", "/privacy", "/business", "/webhooks", "/items/unmatched"]
+PAGES += ["/audiences", "/campaigns"]
 TABS = ["", "/rules", "/settings", "/builds", "/versions", "/experiments", "/snippet"]
 
 
