@@ -3,7 +3,7 @@
     python new_items.py [--windows-back 1] DATASET_DIR
 
 A random fifth of the items lose all their events, and each model is fitted to what is left. Each such item's ten
-neighbours are scored against the ten that it really shares most baskets with, by cosine: in the history that was hidden,
+neighbours are scored against the ten that it really shares most baskets with, by cosine: in the hidden history,
 and in the window after it. Needs the neural extra.
 """
 

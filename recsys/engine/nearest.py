@@ -12,67 +12,69 @@ import numpy as np
 from recsys.engine.compiled import Bools, Floats, Grid, Ints, serving_kernel, thread_count
 from recsys.engine.metrics import K
 from recsys.engine.model import Arrays
-from recsys.engine.selection import top
 
 LEAST_INDEXED: Final = 20_000
 _RECALL: Final = 0.98  # At ten, on a sample. It leaves room for the sample's error above the promised 0.95.
 _SAMPLE: Final = 300
 _BREADTHS: Final = (48, 96, 192, 384, 768, 1536)  # How many candidates a search asks for.
+_HARDLY_FILTERED: Final = 0.9
 _CANDIDATE_COST: Final = 20  # A candidate from the graph takes as long as this many comparisons in a scan.
 
 
 class Nearest:
     def __init__(self, arrays: Arrays) -> None:
-        self.vectors, self.breadth = arrays["vectors"], arrays["breadth"].item() if "graph" in arrays else 0
-        self._graph_bytes, self._lock = arrays.get("graph"), threading.Lock()
-        if self.breadth:
+        self.arrays, self.vectors, self._lock = arrays, arrays["vectors"], threading.Lock()
+        # For an item's own vector, which the graph links to its neighbours, and for any other search. Zero is a scan.
+        self.breadths: list[int] = arrays["breadths"].tolist() if "breadths" in arrays else [0, 0]
+        if "graph" in arrays:
             self._graph = _empty_graph(self.vectors.shape[1])
             self._graph.view(arrays["graph"].data)  # Not copied, so web processes share an artifact's pages.
 
     @staticmethod
     def fit(vectors: Grid, *, index: bool = True) -> Arrays:
-        """The graph is kept with the least breadth that finds enough true neighbours, and dropped if none does."""
+        """The graph is tried on a sample of searches, and dropped if it cannot find enough true neighbours."""
         plain: Arrays = {"vectors": vectors}
         if not index or len(vectors) < LEAST_INDEXED:
             return plain
         graph = _empty_graph(vectors.shape[1])
         graph.add(np.arange(len(vectors)), _as_bytes(vectors), threads=thread_count())
-        arrays = plain | {"graph": np.frombuffer(bytearray(graph.save()), np.uint8), "breadth": np.array(1)}
-        nearest, everything = Nearest(arrays), np.ones(len(vectors), bool)
-        sample = vectors[np.random.default_rng(0).choice(len(vectors), _SAMPLE, replace=False)]
-        # By score and not by identity, since equal vectors are common. Each finds itself too, which does not count.
-        bars = [
-            row[top(row, everything, K + 1)[-1]] - 1e-6
-            for some in np.split(sample, 10)
-            for row in (1 + some @ vectors.T) / 2
-        ]
+        nearest = Nearest(plain | {"graph": np.frombuffer(bytearray(graph.save()), np.uint8)})
+        own, other = vectors[np.random.default_rng(0).choice(len(vectors), (2, _SAMPLE), replace=False)]
+        breadths = [nearest._least_breadth(own), nearest._least_breadth(unit_rows(own + other))]
+        return nearest.arrays | {"breadths": np.array(breadths)} if any(breadths) else plain
+
+    def _least_breadth(self, sample: Grid) -> int:
+        # A hit is told by its score, since equal vectors are common. The best is left out: it is an item searched for.
+        exact = (row for some in np.split(sample, 10) for row in (1 + some @ self.vectors.T) / 2)
+        bars = [np.partition(row, -K - 1)[-K - 1] - 1e-6 for row in exact]
         for breadth in _BREADTHS:
-            found = (_scores(vectors, nearest._suggested(own, breadth), own) for own in sample)
-            hits = [min(np.count_nonzero(scores >= bar) - 1, K) for scores, bar in zip(found, bars, strict=True)]
+            found = (_scores(self.vectors, self._suggested(wanted, breadth), wanted) for wanted in sample)
+            hits = [min(int((scores >= bar).sum()) - 1, K) for scores, bar in zip(found, bars, strict=True)]
             if np.mean(hits) >= _RECALL * K:
-                return arrays | {"breadth": np.array(breadth)}
-        return plain
+                return breadth
+        return 0
 
     def _suggested(self, wanted: Floats, count: int) -> Ints:
         with self._lock:
             found: Ints = self._graph.search(_as_bytes(wanted), count, threads=1).keys.astype(np.int32)
         return found
 
-    def search(self, wanted: Floats, allowed: Bools, count: int) -> tuple[Ints, Floats]:
+    def search(self, wanted: Floats, allowed: Bools, count: int, *, is_item: bool = False) -> tuple[Ints, Floats]:
         """Allowed rows, among which are the best `count`, and their likeness to a unit vector: (1 + cosine) / 2."""
         passing = int(np.count_nonzero(allowed))
-        asked = max(self.breadth, 3 * count) * len(allowed) // max(passing, 1)
-        while self.breadth and asked * _CANDIDATE_COST < passing:
+        breadth = self.breadths[not (is_item and passing > _HARDLY_FILTERED * len(allowed))]
+        asked = max(breadth, 3 * count * len(allowed) // max(passing, 1))
+        while breadth and asked * _CANDIDATE_COST < passing:
             rows = self._suggested(wanted, asked)
             rows = rows[allowed[rows]]
-            if len(rows) >= max(self.breadth // 2, 2 * count):  # The last of a search's candidates are its least sure.
+            if len(rows) >= 2 * count:  # The last of a search's candidates are its least sure.
                 return rows, _scores(self.vectors, rows, wanted)
             asked *= 4
         rows = np.flatnonzero(allowed).astype(np.int32)
         return rows, _scores(self.vectors, rows, wanted)
 
 
-def unit_rows(vectors: np.ndarray) -> Grid:
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
     lengths = np.sqrt(np.einsum("...i,...i", vectors, vectors, dtype=np.float64))[..., None]
     return np.ascontiguousarray(vectors / np.maximum(lengths, 1e-30).astype(np.float32), np.float32)
 
@@ -97,5 +99,5 @@ def _scores(vectors: Grid, rows: Ints, wanted: Floats) -> Floats:
         vector, cosine = vectors[rows[at]], np.float32(0)
         for dimension in range(len(wanted)):
             cosine += vector[dimension] * wanted[dimension]
-        scores[at] = max((1 + cosine) / 2, 1e-9)  # Even an opposite is an answer, if nothing else is allowed.
+        scores[at] = np.maximum((1 + cosine) / 2, 1e-9)  # Even an opposite is an answer, if nothing else is allowed.
     return scores

@@ -63,7 +63,7 @@ class VectorModel(Model[C]):
         scores, (_, vectors, weights) = self.no_opinion(), self._speakers(query)
         if len(weights):
             own = allowed if len(self.items) == self.n_items else allowed[self.items]
-            rows, likeness = self.nearest.search(unit_rows(weights @ vectors), own, count)
+            rows, likeness = self.nearest.search(unit_rows(weights @ vectors), own, count, is_item=len(weights) == 1)
             scores[self.items[rows]] = likeness
         return scores
 

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
@@ -27,23 +28,33 @@ _VECTORS: Final = words("vector vectors embedding embeddings emb vec values feat
 _ROW_NUMBERS: Final = ("", "unnamed0", "index", "indexlevel0")  # What pandas calls its index.
 _HEAD: Final = 30  # The first vector is among these rows.
 _BRACKETS: Final = str.maketrans(dict.fromkeys("[](){},;|", " "))
+_FRACTION: Final = re.compile(r"-?\d+[.,]\d+(e[-+]?\d+)?")
+_CUT_SHORT: Final = "The vector was cut short with ... when it was printed. Save it as a list, with tolist()."
 _SAVE_WITH_IDS: Final = "Save ids and vectors together: numpy.savez(path, ids=numpy.array(ids, str), vectors=vectors)."
 
 
-def read(file: IO[bytes]) -> Iterator[Row]:
-    size = file.seek(0, 2)
-    limits.check(size, limits.FILE_BYTES, "The size of the file", "bytes")
+def read(file: IO[bytes], most_bytes: int = limits.FILE_BYTES) -> Iterator[Row]:
+    """`most_bytes` bounds the file, what it unpacks to, and its vectors."""
+    limits.check(file.seek(0, 2), most_bytes, "The size of the file", "bytes")
+    size = 0
+    for row in _by_kind(file, most_bytes):
+        size += len(row.item) + (len(row.vector) if isinstance(row.vector, str) else row.vector.nbytes)
+        limits.check(size, most_bytes, "The unpacked size", "bytes")
+        yield row
+
+
+def _by_kind(file: IO[bytes], most_bytes: int) -> Iterator[Row]:
     file.seek(0)
     magic = file.read(4)
     try:
         if magic == b"\x93NUM":
             raise Refused("unreadable", f"A .npy file does not say which item each vector is for. {_SAVE_WITH_IDS}")
         if magic == b"PAR1":
-            yield from _rows(_parquet(file))
+            yield from _rows(_parquet(file, most_bytes))
         elif is_zipfile(file) and any(name.endswith(".npy") for name in ZipFile(file).namelist()):
-            yield from _arrays(file)
+            yield from _arrays(file, most_bytes)
         elif magic.startswith((b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf")):
-            for sheet in Opener({*_IDS, *_VECTORS}, size).sheets(file):
+            for sheet in Opener({*_IDS, *_VECTORS}, most_bytes // limits.PACKING_RATIO).sheets(file):
                 tables = sheet.parts(columns := range(len(sheet.header)))
                 rows = (
                     zip(*(each[name].to_pylist() for name in (LINE, *map(str, columns))), strict=True)
@@ -61,21 +72,22 @@ def read(file: IO[bytes]) -> Iterator[Row]:
 class _Layout:
     item: int
     numbers: list[int] | None  # One column holds the whole vector, several a number each. None is all but the first.
+    id_is_named: bool = False
 
     @staticmethod
-    def of(header: Sequence[Any] | None, first: Sequence[Any]) -> "_Layout":
+    def of(header: Sequence[Any], first: Sequence[Any]) -> "_Layout":
         """Other columns, such as a title or a price, must not become part of the vector."""
-        if header is None:
-            return _Layout(0, None)
         names = [key(str(name)) for name in header]
         names = [""] * (len(first) == len(names) + 1) + names  # R leaves the heading of its row names out.
-        item = next((names.index(name) for name in (*_IDS, "indexlevel0") if name in names), 0)
+        named = [names.index(name) for name in (*_IDS, "indexlevel0") if name in names]
+        item = named[0] if named else 0
         others = [at for at, name in enumerate(names[: len(first)]) if at != item and name not in _ROW_NUMBERS]
         whole = [at for at in others if not _is_number(first[at]) and not isinstance(_vector([first[at]]), str)]
         if whole := [at for at in others if names[at] in _VECTORS and not _is_number(first[at])] or whole:
-            return _Layout(item, whole[:1])
+            return _Layout(item, whole[:1], bool(named))
         numbered = [at for at in others if names[at][-1].isdigit()]
-        return _Layout(item, numbered if len(numbered) > 1 else [at for at in others if _is_number(first[at])])
+        numbers = numbered if len(numbered) > 1 else [at for at in others if _is_number(first[at])]
+        return _Layout(item, numbers, bool(named))
 
     def row(self, line: int, cells: Sequence[Any]) -> Row:
         if max([self.item, *(self.numbers or ())[-1:]]) >= len(cells):
@@ -91,24 +103,28 @@ def _rows(rows: Cells) -> Iterator[Row]:
     rows = ((line, cells) for line, cells in rows if any(not isinstance(cell, str | None) or cell for cell in cells))
     head = list(islice(rows, _HEAD))
     start, layout = _find_start(head)
-    if layout is None:
-        message = "No vectors were found. Each row needs an item's id, and its numbers in one cell or a column each."
-        raise Refused("unreadable", message)
+    if not layout.id_is_named and all(_FRACTION.fullmatch(layout.row(*row).item) for row in head[start:]):
+        raise Refused("unreadable", "The first column holds fractions, not ids. Add the items' ids, under the name id.")
     return (layout.row(*row) for row in chain(head[start:], rows))
 
 
-def _find_start(head: list[tuple[int, Sequence[Any]]]) -> tuple[int, _Layout | None]:
+def _find_start(head: list[tuple[int, Sequence[Any]]]) -> tuple[int, _Layout]:
     """Titles and notes may stand above the header, and there may be no header."""
     for at, (_, cells) in enumerate(head):
-        if not _is_header(cells):
-            if not isinstance(_vector(cells[1:]), str):
-                return at, _Layout.of(None, cells)
-            continue
-        for row in head[at + 1 :]:
-            layout = _Layout.of(cells, row[1])
-            if not isinstance(layout.row(*row).vector, str):
-                return at + 1, layout
-    return 0, None
+        if _is_header(cells):
+            # The fullest row says which columns hold numbers: an earlier one may have a gap.
+            fullest = sorted(
+                head[at + 1 :], key=lambda row: sum(isinstance(cell, str | None) and not cell for cell in row[1])
+            )
+            for row in fullest:
+                if not isinstance((layout := _Layout.of(cells, row[1])).row(*row).vector, str):
+                    return at + 1, layout
+        elif not isinstance(_vector(cells[1:]), str):
+            return at, _Layout(0, None)
+    if any(isinstance(cell, str) and _vector([cell]) is _CUT_SHORT for _, cells in head for cell in cells):
+        raise Refused("unreadable", _CUT_SHORT)
+    message = "No vectors were found. Each row needs an item's id, and its numbers in one cell or a column each."
+    raise Refused("unreadable", message)
 
 
 def _is_header(cells: Sequence[Any]) -> bool:
@@ -130,17 +146,21 @@ def _is_number(cell: Any) -> bool:
 
 
 def _plain(cell: Any) -> Any:
-    return cell.lstrip(TYPED).replace(",", ".") if isinstance(cell, str) else cell
+    return cell.lstrip(TYPED).replace(",", ".") if isinstance(cell, str) else cell if np.isscalar(cell) else None
 
 
 def _vector(cells: Sequence[Any]) -> np.ndarray | str:
     if len(cells) != 1:
-        vector = as_vector(cells)
-        return as_vector([_plain(cell) for cell in cells if cell != ""]) if isinstance(vector, str) else vector
+        if not isinstance(vector := as_vector(cells), str):
+            return vector
+        numbers = [_plain(cell) for cell in cells]
+        while numbers[-1:] == [""]:  # A separator may end the line.
+            numbers.pop()
+        return as_vector(numbers)
     if not isinstance(cells[0], str):
         return as_vector(cells[0])
-    if "..." in cells[0]:
-        return "The vector was cut short with ... when it was printed. Save it as a list, with tolist()."
+    if re.search(r"\s\.\.\.,?\s+-?\d", cells[0]):
+        return _CUT_SHORT
     # As Python prints a list of numpy's numbers, or an array.
     return as_vector(re.sub(r"np\.float\d+|dtype=\w+|array|tensor", "", cells[0]).translate(_BRACKETS).split())
 
@@ -160,19 +180,22 @@ def _delimited(reopen: Callable[[], IO[str]]) -> Cells:
             yield line, cells[:-1] if separator == " " and cells[-1:] == [""] else cells
             line = reader.line_num + 1
 
-    def vectors_found(separator: str) -> int:
-        try:
-            return sum(not isinstance(row.vector, str) for row in _rows(islice(split(separator), _HEAD)))
-        except (Refused, csv.Error):
-            return 0
+    def merit(separator: str) -> tuple[int, bool]:
+        """With no vectors found, the comma is the likeliest to give a message that helps."""
+        found = 0
+        with suppress(Refused, csv.Error):
+            found = sum(not isinstance(row.vector, str) for row in _rows(islice(split(separator), _HEAD)))
+        return found, not found and separator == ","
 
-    return split(max("\t;,| ", key=vectors_found))
+    return split(max("\t;,| ", key=merit))
 
 
-def _parquet(file: IO[bytes]) -> Cells:
+def _parquet(file: IO[bytes], most_bytes: int) -> Cells:
     source = pyarrow.parquet.ParquetFile(file, pre_buffer=False)
     groups = map(source.metadata.row_group, range(source.num_row_groups))
-    limits.check(sum(group.total_byte_size for group in groups), limits.UNPACKED_BYTES, "The unpacked size", "bytes")
+    chunks = (group.column(at) for group in groups for at in range(group.num_columns))
+    unpacked = sum(max(chunk.total_uncompressed_size, 4 * chunk.num_values) for chunk in chunks)
+    limits.check(unpacked, most_bytes, "The unpacked size", "bytes")
     yield 0, source.schema_arrow.names
 
     def cells(column: pa.Array) -> Any:
@@ -182,10 +205,8 @@ def _parquet(file: IO[bytes]) -> Cells:
     yield from enumerate(chain.from_iterable(batches), 1)
 
 
-def _arrays(file: IO[bytes]) -> Iterator[Row]:
-    limits.check(
-        sum(each.file_size for each in ZipFile(file).infolist()), limits.FILE_BYTES, "The unpacked size", "bytes"
-    )
+def _arrays(file: IO[bytes], most_bytes: int) -> Iterator[Row]:
+    limits.check(sum(each.file_size for each in ZipFile(file).infolist()), most_bytes, "The unpacked size", "bytes")
     file.seek(0)
     try:
         arrays = {key(name): np.asarray(array) for name, array in np.load(file, allow_pickle=False).items()}

@@ -9,6 +9,7 @@ from pydantic import Field, SkipValidation
 from rest_framework.request import Request
 
 from recsys.catalog.shapes import MAX_BATCH, Id, check_rows
+from recsys.imports import limits
 from recsys.vectors import supplied
 from recsys.vectors.supplied import Row, VectorReceipt, VectorSet
 from tenants.api import TenantAPIView, reply
@@ -72,7 +73,7 @@ class VectorFileView(TenantAPIView):
         name = self.query(OfSet).set
         with tempfile.TemporaryFile(buffering=0) as file:
             file.write(request.body)
-            return reply(supplied.put(name, files.read(file), "Line"))
+            return reply(supplied.put(name, files.read(file, limits.IN_MEMORY_BYTES), "Line"))
 
 
 urlpatterns = [path("vectors", VectorsView.as_view()), path("vectors/file", VectorFileView.as_view())]
