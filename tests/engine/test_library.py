@@ -5,6 +5,7 @@ import io
 import numpy as np
 import pytest
 
+from recsys.engine.choosing import Chooser
 from recsys.engine.compiled import serving_kernels
 from recsys.engine.model import model_names, model_type
 from recsys.engine.pipeline import warm_up
@@ -54,7 +55,8 @@ def test_it_has_opinions_about_known_and_unknown_customers(name, config):
 @every_model
 def test_an_empty_history_gets_no_personal_opinion(name, config):
     model = fitted(name, generated_shop()[0], **config)
-    assert (assert_usable(model, Query(0)) > 0).any() != model.personal
+    # Offers and bundles have no top sellers to fall back on, so they answer a stranger themselves.
+    assert (assert_usable(model, Query(0)) > 0).any() == (isinstance(model, Chooser) or not model.personal)
 
 
 @every_model
