@@ -15,6 +15,7 @@ class Setting(Config):
     description: str
     default: Any = None
     tune: tuple[Any, ...] = ()  # Unless the client fixes it, each build tries these. The first is the safe guess.
+    everyday: bool = False  # The console shows it without being asked.
     choices: tuple[str, ...] = ()
     minimum: float | None = None
     maximum: float | None = None

@@ -21,6 +21,7 @@ from recsys.engine.part import Leaf
 from recsys.engine.pipeline import Pipeline
 from recsys.engine.plan import TOP_SELLERS, Plan, combiner_type
 from recsys.engine.ranker.school import School
+from recsys.engine.relevance import Relevance
 from recsys.engine.template import Template
 
 LEAST_CASES: Final = 20
@@ -52,6 +53,7 @@ class _Training:
         self.days = _window(data, values["horizon_days"])
         self.timeless: dict[str, Arrays] = {}
         self.chosen, self.trials = tuning.first_guess(template, values), list[dict[str, Any]]()
+        self.relevance = Relevance()
         self.school = School(self.examiner, self.days, self.timeless)
         self.audition = auditions.Audition()
 
@@ -71,8 +73,10 @@ class _Training:
         result, method = self.by_time(report) or self.by_customers()
         plan, yields = self.plan, False
         if result is not None:
-            yields = result.top_sellers_win and self.values["prefer_top_sellers"]
+            beaten = result.top_sellers_win and not self.relevance.is_shown
+            yields = beaten and self.values["prefer_top_sellers"]
             report["backtest"] = method | result.report(int(self.data.known.sum()), serving_top_sellers=yields)
+            report["backtest"] |= self.relevance.report() | {"top_sellers_win": beaten}
         if yields:
             plan = plan.yielding() if self.template.task == "customer" else plan.serving(TOP_SELLERS)
         self.progress(0.75, "Fitting to all the data.")
@@ -138,6 +142,8 @@ class _Training:
         self.progress(0.55, "Testing on held-out data.")
         sitting = self.sitting(exam)
         result = sitting.result(pipeline)
+        if self.template.task in ("item", "basket"):
+            self.relevance.add(result, exam.cases)
         if latest:
             self.school.add_latest(pipeline, whole)
             self.audition = auditions.hold(pipeline, whole, self.values["repeats"], self.progress)
@@ -192,6 +198,11 @@ def _summary(backtest: dict[str, Any] | None, yields: bool) -> str:
         f"{own['hit_rate']:.0%} of {own['cases']:,} held-out lists of ten had a hit, "
         f"against {sellers['hit_rate']:.0%} for top sellers."
     )
+    if (gains := backtest.get("relevance")) and gains["shown"] and own["ndcg"] < sellers["ndcg"]:
+        return (
+            f"{figures} Those hit on any page, while these lists fit the item: it adds {gains['template']:.3f} to "
+            f"their NDCG, and {gains['top_sellers']:.3f} to that of top sellers."
+        )
     if yields:
         return f"Top sellers won the backtest, so they are served. {figures}"
     return f"Top sellers did better in the backtest. {figures}" if backtest["top_sellers_win"] else figures

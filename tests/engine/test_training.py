@@ -123,6 +123,21 @@ def test_tuning_finds_the_signal_that_works():
     assert chosen["browse_weight"] > chosen["purchase_weight"]
 
 
+@pytest.mark.parametrize("paired", [True, False])
+def test_a_product_page_is_judged_by_what_its_item_adds(paired):
+    # Everyone buys five of ten staples. Beside those they buy two rare items, which are a pair or have no link.
+    random, rows = np.random.default_rng(0), []
+    for user in range(900):
+        rare = 10 + 2 * random.integers(30)
+        own = [*random.choice(10, 5, replace=False), rare, rare + 1 if paired else random.integers(10, 70)]
+        rows += [{"user": user, "item": item} for item in own]
+    items = [{"title": f"kind{at // 2 if at >= 10 else 5 + at}"} for at in range(70)]
+    test = trained("similar-items", assembled(rows, items=items), content_weight=50, pad=False).report["backtest"]
+
+    assert test["template"]["ndcg"] < test["top_sellers"]["ndcg"]
+    assert (test["relevance"]["shown"], test["top_sellers_win"]) == (paired, not paired)
+
+
 def test_when_top_sellers_win_they_are_served():
     # Everyone buys the craze of the moment. Nothing in a customer's own past helps.
     random = np.random.default_rng(0)

@@ -34,6 +34,7 @@ def test_shopify_products_with_the_new_headers(shop):
             "colour": "Red",
             "vendor": "Acme",
             "tags": ["new", "cotton"],
+            "backordered": True,
             "description": "Soft & light",
         },
     }

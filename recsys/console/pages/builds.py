@@ -60,6 +60,8 @@ def _backtest(build: Build | None) -> dict[str, Any]:
     return {
         "test": test,
         "versus": charts.bars([(name, test[side]["hit_rate"]) for name, side in _SIDES.items()], ".1%"),
+        "relevance": "relevance" in test
+        and charts.bars([(name, max(test["relevance"][side], 0)) for name, side in _SIDES.items()], ".3f"),
         "by_rank": charts.columns([str(rank) for rank in range(1, len(by_rank["Top sellers"]) + 1)], by_rank, ",.0f"),
         "by_age": charts.bars(
             [(f"{age['days']:g} days old" if age["days"] else "Just built", age["ndcg"]) for age in ages], ".3f"

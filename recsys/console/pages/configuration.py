@@ -85,14 +85,15 @@ class Configuration(forms.Form):
         schedules = _SCHEDULES | {initial["schedule"]: _SCHEDULES.get(initial["schedule"], initial["schedule"])}
         self.fields["schedule"].choices = list(schedules.items())  # type: ignore[attr-defined]
         self.template, defaults = template, template.values({})
+        self._everyday = {*_EVERYDAY, *(f"settings.{name}" for name, own in template.settings.items() if own.everyday)}
         for name, setting in template.all_settings.items():
             self.fields[f"settings.{name}"] = _field(name, setting, defaults[name])
 
     def everyday(self) -> list[forms.BoundField]:
-        return [field for field in self if field.name in _EVERYDAY]
+        return [field for field in self if field.name in self._everyday]
 
     def advanced(self) -> list[forms.BoundField]:
-        return [field for field in self if field.name not in _EVERYDAY]
+        return [field for field in self if field.name not in self._everyday]
 
     def change(self) -> dict[str, Any]:
         given = self.cleaned_data

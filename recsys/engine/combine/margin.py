@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from pydantic import Field
 
 from recsys.engine.columns import number_of
-from recsys.engine.compiled import Bools, Doubles
+from recsys.engine.compiled import Bools, Doubles, Floats, Ints
 from recsys.engine.dataset import Dataset
 from recsys.engine.events import NO_ITEMS
 from recsys.engine.findings import Assessed, Findings, names_of, table
@@ -19,6 +19,7 @@ from recsys.engine.values import key_of
 
 _SALES_WEIGHT: Final = 0.3  # What the top seller gains over an item that has never sold.
 _BACKING: Final = 0.6  # What the second part's favourite gains.
+_OF_CLOSEST: Final = 0.5  # Of the closest match's likeness, stocked or not, a substitute needs this share.
 _JUDGED, _SHOWN = 200, 15
 
 
@@ -47,6 +48,7 @@ class Margin(Combiner[MarginConfig], Assessed):
         categories = sp.csr_array((np.ones(len(codes)), codes, bounds), (data.n_items, len(digests)))
         sales = np.log1p(data.matrix("purchases", 90).sum(axis=0))
         arrays = {"favour": (1 + _SALES_WEIGHT * sales / (sales.max(initial=0) or 1)).astype(np.float32)}
+        arrays["fullness"] = _fullness(data.products.tagging)
         return arrays | nest("of_item", Table.arrays(categories)) | nest("items", Table.arrays(categories.T.tocsr()))
 
     def _of_its_kind(self, viewed: int, allowed: Bools) -> Bools:
@@ -75,12 +77,27 @@ class Margin(Combiner[MarginConfig], Assessed):
             # Any sale is better than none, so an item that is not in stock gives way to lower margins too.
             only = config.margin == "higher" and stock.in_stock[viewed]
             tiers = [allowed & higher] if only else [allowed & higher, allowed & ~higher]
-        return Ranking.join([self._alike(alone, tier, count) for tier in tiers]).at(slice(count)).scored_by_rank()
+        others = np.arange(len(allowed)) != viewed
+        least = max(config.least_likeness, _OF_CLOSEST * self._matches(alone, others, 10).scores.max(initial=0))
+        return (
+            Ranking.join([self._ordered(alone, tier, count, least) for tier in tiers]).at(slice(count)).scored_by_rank()
+        )
 
-    def _alike(self, query: Query, allowed: Bools, count: int) -> Ranking:
-        found, favour = self.parts[0].rank(query, allowed, max(count, DEPTH)), self.arrays["favour"]
-        found = found.at(found.scores >= self.config.least_likeness)
-        scores = found.scores * np.where(found.items < len(favour), favour.take(found.items, mode="clip"), 1)
+    def _factors(self, name: str, items: Ints) -> Floats:
+        """1 for an item that is newer than the build."""
+        factors, known = np.ones(len(items), np.float32), items < len(self.arrays[name])
+        factors[known] = self.arrays[name][items[known]]
+        return factors
+
+    def _matches(self, query: Query, allowed: Bools, count: int) -> Ranking:
+        found = self.parts[0].rank(query, allowed, count)
+        fullness = self._factors("fullness", found.items) * self._factors("fullness", query.anchors)
+        return found._replace(scores=found.scores * fullness)
+
+    def _ordered(self, query: Query, allowed: Bools, count: int, least: float) -> Ranking:
+        found = self._matches(query, allowed, max(count, DEPTH))
+        found = found.at(found.scores >= least)
+        scores = found.scores * self._factors("favour", found.items)
         for part in self.parts[1:] if len(found.items) > 1 else ():
             backing = np.zeros(len(allowed), np.float32)
             backing[found.items] = 1
@@ -111,3 +128,15 @@ class Margin(Combiner[MarginConfig], Assessed):
             )
         summary = f"{len(pairs):,} of the {len(sellers):,} best sellers have a substitute."
         return Findings(summary, [table("substitutes", "For your best sellers", note, columns, rows)], {}, warnings)
+
+
+def _fullness(tagging: Tagging) -> Floats:
+    """By item: how much of its description others share, where the usual item has 1.
+
+    Likeness passes over words that are an item's alone, so one with no others would match on its price.
+    """
+    count, holders = len(tagging.bounds) - 1, np.bincount(tagging.codes)[tagging.codes]
+    item, weight = np.repeat(np.arange(count), np.diff(tagging.bounds)), np.log((count + 1) / holders) ** 2
+    shares = np.sqrt(np.bincount(item, weight * (holders > 1), count) / (np.bincount(item, weight, count) + 1e-9))
+    usual = np.median(shares[shares > 0]) if shares.any() else 1
+    return np.minimum(shares / usual, 1).astype(np.float32)

@@ -121,4 +121,4 @@ def _between(name: str, low: float, high: float, is_flag: bool) -> str:
     if np.isnan(high):
         return "Having bought nothing so far" if name in ACTIVITY else f"Having no “{name}”"
     ends = [wording.amount(end if plain == name else round(np.expm1(end))) for end in (low, high)]
-    return f"“{name}”" if is_flag else f"“{plain}” of {ends[1]}, against {ends[0]},"
+    return wording.flag(name) if is_flag else f"“{plain}” of {ends[1]}, against {ends[0]},"

@@ -8,6 +8,7 @@ import numpy as np
 from recsys.engine.compiled import Bools
 from recsys.engine.findings import Findings, table
 from recsys.engine.metrics import standard_error
+from recsys.engine.offers.config import OfferConfig
 from recsys.engine.offers.occasions import Occasions
 from recsys.engine.offers.sources import LEAST_OCCASIONS
 from recsys.engine.offers.variables import PAST, Situations
@@ -25,7 +26,7 @@ _SOURCES: Final = {
 
 class Judged(Protocol):
     @property
-    def config(self) -> Any: ...
+    def config(self) -> OfferConfig: ...
 
     @property
     def exclusive(self) -> bool: ...
@@ -44,7 +45,9 @@ def of(model: Judged, occasions: Occasions, taught: Callable[[Occasions], Judged
     held_out, folds = _folds(occasions)
     folds = [fold for fold in folds if fold.any() and np.count_nonzero(~fold) >= LEAST_OCCASIONS]
     if sum(map(np.count_nonzero, folds)) < LEAST_OCCASIONS:
-        return Findings(f"{source} That is too few for a backtest.", learnt, figures, _warnings(occasions))
+        return Findings(
+            f"{source} That is too few for a backtest.", learnt, figures, _warnings(occasions, model.config)
+        )
 
     trials: dict[str, list[np.ndarray]] = {}
     for fold in folds:
@@ -82,7 +85,7 @@ def of(model: Judged, occasions: Occasions, taught: Callable[[Occasions], Judged
     )
     own = chances[_OWN]
     products, thresholds = _products(own, exam, model.exclusive), _thresholds(model, own, exam)
-    warnings = _warnings(occasions) + list(_doubts(model, own, exam, products["rows"]))
+    warnings = _warnings(occasions, model.config) + list(_doubts(model, own, exam, products["rows"]))
     tables = [accuracy, *learnt, thresholds, _calibration(own, exam, model.exclusive), products]
     return Findings(summary, tables, figures | {"log_loss": round(means[_OWN], 6)}, warnings)
 
@@ -221,7 +224,7 @@ def _thresholds(model: Judged, chances: np.ndarray, exam: Occasions) -> dict[str
     )
 
 
-def _warnings(occasions: Occasions) -> list[str]:
+def _warnings(occasions: Occasions, config: OfferConfig) -> list[str]:
     source, data, found = occasions.source, occasions.data, []
     if source.kind == "holdings":
         found.append(
@@ -234,7 +237,7 @@ def _warnings(occasions: Occasions) -> list[str]:
             "Send an offered event for the chosen item too."
         )
     modelled = np.isin(data.events.item[data.bought], occasions.layout.products)
-    if source.kind != "offers" and modelled.mean() < 0.5:
+    if source.kind != "offers" and not config.products and modelled.mean() < 0.5:
         found.append(
             f"The {len(occasions.names)} products that can be offered make {modelled.mean():.0%} of purchases. "
             "For a wide range, for-you or next-purchase suits better."

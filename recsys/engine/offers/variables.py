@@ -57,7 +57,7 @@ class Layout:
         return [*self.terms.names, *HABITS]
 
     def trait_names(self, products: Sequence[str]) -> list[str]:
-        return [*self.traits.names, *ACTIVITY, *(f"has {name}" for name in products)]
+        return [*self.traits.names, *ACTIVITY, *(f"bought {name} before" for name in products)]
 
     def situations(self, attributes: Grid, terms: np.ndarray | None, history: Events, spans: "Spans") -> Situations:
         """A term that is not given has the product's usual value. All that may be bought again is available."""

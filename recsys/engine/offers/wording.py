@@ -35,6 +35,10 @@ def amount(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
+def flag(name: str) -> str:
+    return f"Having {name}" if name.startswith("bought ") else f"“{name}”"
+
+
 def change(name: str, coefficient: float, is_flag: bool) -> tuple[str, float]:
     """A change in the variable, in a round unit whose effect shows, and the size of that change."""
     if name in _HABITS:
@@ -42,7 +46,7 @@ def change(name: str, coefficient: float, is_flag: bool) -> tuple[str, float]:
     if name.endswith(" (log)"):
         return f"Twice the {name.removesuffix(' (log)')}", math.log(2)
     if is_flag:
-        return f"“{name}”", 1
+        return flag(name), 1
     unit = 10.0 ** min(max(math.ceil(math.log10(0.05 / (abs(coefficient) + 1e-300))), -4), 9)
     return f"Each {amount(unit)} more of “{name}”", unit
 
