@@ -100,14 +100,17 @@ def reports(count: int = 1_000_000) -> None:
 
 
 def _reports(count: int) -> None:
+    from django.db import transaction
     from pydantic_core import to_json
 
     from recsys.catalog import events, times
     from recsys.catalog.writing import writing
     from recsys.insights import rollups
     from recsys.recommenders import services
-    from recsys.serving import arms, impressions
+    from recsys.serving import arms, impressions, scorecards, steering
     from recsys.serving.models import Experiment
+    from recsys.serving.shapes import ScorecardRequest
+    from tenants import keys
     from tests.shops import Shop
 
     shop, random, now = Shop("shop"), np.random.default_rng(0), times.now()
@@ -146,6 +149,12 @@ def _reports(count: int) -> None:
             traffic(np.full(1000, times.now()))
             timed("Report with 1,000 new scorecards to count", lambda: shop.ok("GET", "recommenders/home/report"))
         timed("Analysing the holdout", lambda: shop.ok("GET", f"experiments/{holdout}"))
+        key, asks = keys.authenticate(f"Bearer {shop.secret_key}"), [ScorecardRequest(user=str(n)) for n in range(5000)]
+        for state in ("without", "with") * 2:
+            with transaction.atomic():
+                steering.lock()
+                Experiment.objects.update(state="running" if state == "with" else "ended")
+            timed(f"5,000 scorecards {state} the holdout", lambda: [scorecards.serve("home", ask, key) for ask in asks])
         with writing() as write:
             write.rewrote = True
         timed("Checking every credit after an undone import", rollups.catch_up)

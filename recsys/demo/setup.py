@@ -80,6 +80,7 @@ def _generate() -> Tenant:
     history += (event for _ in range(_GUESTS) for event in shoppers.customer(None)[1])
 
     tenant, _, _ = create_tenant(SLUG, actor=ACTOR, generated=True, name="Kettle & Crumb (generated)")
+    Tenant.objects.filter(pk=tenant.pk).update(created=shoppers.start)  # Its lists count as usage from then on.
     with tenant_scope(tenant.pk):
         with writing() as write:
             records.upsert_items(write, [ItemIn(**variant) for product in stock for variant in product.variants])

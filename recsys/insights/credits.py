@@ -53,7 +53,9 @@ def shares(after_id: int, after_revision: int, rewritten: bool, oldest: int) -> 
     if after_revision:
         due.append(pd.DataFrame({"customer_id": frames.logins(after_revision).index, "since": 0}))
     if has_credits:
-        orders = frames.of(bulk.read(new.filter(type="return").exclude(order=None), pa.schema({"order": text})))
+        # These may take the place of, or undo, a line that is stored under another name.
+        amending = new.filter(Q(type="return") | Q(type="purchase", scorecard__isnull=False)).exclude(order=None)
+        orders = frames.of(bulk.read(amending, pa.schema({"order": text})))
         touched = [frames.matching(frames.sales(), "order", orders["order"], _WHOSE)]
         old = new.filter(time__lt=oldest).exclude(customer_id=None).values("customer_id").distinct()
         ids = frames.of(bulk.read(old, pa.schema({"customer_id": whole})))["customer_id"]

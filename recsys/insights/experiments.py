@@ -14,7 +14,7 @@ from recsys.recommenders.models import Build, Recommender, Version
 from recsys.serving import arms, steering
 from recsys.serving.arms import Arm
 from recsys.serving.models import Experiment, Override
-from tenants import audit
+from tenants import audit, jobs
 from tenants.errors import NotFound, Refused, did_you_mean
 from tenants.shapes import validate
 
@@ -157,6 +157,7 @@ def end(experiment: Experiment, *, actor: str, cause: str = "") -> None:
         for copy in Recommender.objects.filter(pk__in=copies):
             services.delete(copy, actor=actor)
         Result.objects.update_or_create(experiment=experiment, defaults={"cause": cause, "findings": None})
+        jobs.enqueue(upkeep.FORGET_JOB, experiment.pk, due=timezone.now() + upkeep.SETTLES)
         _record("experiment.ended", experiment, actor)
     experiment.refresh_from_db()
 

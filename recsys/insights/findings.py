@@ -108,7 +108,8 @@ class Analysis:
             ours, theirs = rows[at + 1].name, rows[0].name
         figure = ""
         if relative and relative.low is not None and relative.high is not None:
-            figure = f": {percent(relative.value)}, and most likely {percent(relative.low)} to {percent(relative.high)}"
+            figure = f": {percent(relative.value)}, and "
+            figure += f"most likely between {percent(relative.low)} and {percent(relative.high)}"
         if sign := best.difference.sign:
             summary = (
                 f"{what.capitalize()} is {'higher' if sign > 0 else 'lower'} for {ours} than for {theirs}{figure}."

@@ -31,13 +31,20 @@ def purchases(events: pd.DataFrame) -> pd.DataFrame:
 
 
 def _once(lines: pd.DataFrame) -> pd.DataFrame:
-    """Oldest first. A line that the API and a file both gave, or two files, keeps a quantity only in the first."""
-    lines = lines.sort_values("id")
+    """Oldest first. A line that the API and a file both gave, or two files, keeps its quantity in only one.
+
+    That is the one that names a scorecard, or else the first to arrive. Either may be the one that names the customer.
+    """
+    lines = lines.iloc[np.lexsort((lines["id"], lines["scorecard"] == ""))].reset_index(drop=True)
     if lines["import_id"].nunique() > 1:
-        first = lines.groupby(["order", "product"], sort=False)[["import_id", "time", "person"]].transform("first")
-        alike = (lines["person"] == first["person"]) | (lines["person"] == NOBODY) | (first["person"] == NOBODY)
-        alike &= (lines["order"] != "") & ((lines["time"] - first["time"]).abs() <= _SAME_ORDER)
-        lines["quantity"] = lines["quantity"].mask(alike & (lines["import_id"] != first["import_id"]), 0)
+        line = lines.groupby(["order", "product"], sort=False).ngroup()
+        first = lines[["import_id", "time", "person"]].groupby(line).transform("first")
+        again = (lines["person"] == first["person"]) | (lines["person"] == NOBODY) | (first["person"] == NOBODY)
+        again &= (lines["order"] != "") & ((lines["time"] - first["time"]).abs() <= _SAME_ORDER)
+        again &= lines["import_id"] != first["import_id"]
+        named = lines["person"].where(again, NOBODY).groupby(line).transform("max")
+        lines["person"] = lines["person"].mask(lines["person"] == NOBODY, named)
+        lines["quantity"] = lines["quantity"].mask(again, 0)
     return lines.sort_values("time", kind="stable").reset_index(drop=True)
 
 

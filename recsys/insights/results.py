@@ -6,7 +6,7 @@ from typing import Final
 
 import numpy as np
 from django.db import transaction
-from django.db.models import Q, Sum
+from django.db.models import Sum
 from django.utils import timezone
 
 from recsys.catalog import times
@@ -19,12 +19,11 @@ from recsys.insights.outcomes import Cohort
 from recsys.insights.outlook import QUICK_SECONDS
 from recsys.insights.shapes import ArmFindings, ExperimentInfo, Findings
 from recsys.serving import arms, steering
-from recsys.serving.models import Experiment, Exposure
+from recsys.serving.models import Experiment
 from tenants import jobs
 from tenants.errors import Refused
 from tenants.services import current_tenant
 
-SETTLES: Final = timedelta(days=30)  # For so long after the end, late imports and returns still count.
 _REST: Final = 30  # A worker rests about this many times as long as a slow analysis took.
 _REST_SECONDS: Final = 300  # And at least this long, unless traffic depends on the result.
 _OPEN_MONTHS: Final = 3
@@ -64,7 +63,9 @@ def _may_have_changed(experiment: Experiment, result: Result) -> bool:
         return True
     # The last exposures may still have been on their way when it ended.
     is_recent = result.made < experiment.ended + timedelta(seconds=10)
-    return timezone.now() < experiment.ended + SETTLES and (is_recent or result.revision != current_state().revision)
+    return timezone.now() < experiment.ended + upkeep.SETTLES and (
+        is_recent or result.revision != current_state().revision
+    )
 
 
 def _work_out(experiment: Experiment, result: Result) -> Result:
@@ -120,8 +121,7 @@ def _adapt(experiment: Experiment, cohort: Cohort) -> None:
 def keep_up() -> None:
     """For the worker."""
     now = timezone.now()
-    unsettled = list(experiments.every().filter(Q(ended=None) | Q(ended__gt=now - SETTLES)))
-    for experiment in unsettled:
+    for experiment in experiments.every().filter(upkeep.unsettled()):
         experiments.tend(experiment)
         result = Result.objects.filter(experiment=experiment).first() or Result(experiment=experiment)
         rest = max(_REST * (result.seconds - QUICK_SECONDS), 0 if experiment.adaptive else _REST_SECONDS)
@@ -131,12 +131,6 @@ def keep_up() -> None:
             else:
                 _work_out(experiment, result)
     _headline()
-
-
-def forget_settled() -> None:
-    """Nothing will read these exposures again."""
-    unsettled = Experiment.objects.filter(Q(ended=None) | Q(ended__gt=timezone.now() - SETTLES))
-    Exposure.objects.exclude(experiment_id__in=unsettled.values("pk")).delete()
 
 
 def _headline() -> None:

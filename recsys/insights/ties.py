@@ -40,7 +40,9 @@ def find(
     """
     events = events.loc[events["type"] != "return"].rename(columns={"id": "event_id"}).drop(columns="day")
     fresh = events[events["latest"] >= max(since, oldest - WRONG_ZONE)]
-    stored = stored.loc[stored["event_id"].isin(events["event_id"]), ["event_id", "how", *TIE]]
+    is_there = stored["event_id"].isin(events["event_id"])
+    undone = stored.loc[~is_there & (stored["how"] == NAMED), "scorecard"]
+    stored = stored.loc[is_there, ["event_id", "how", *TIE]]
     users = _ids(names, Customer.USER)
 
     named = pd.concat([_named(fresh, users, log), stored[stored["how"] == NAMED]]).drop_duplicates("event_id")
@@ -49,6 +51,9 @@ def find(
     ]
     clicks = events.loc[events["type"] != "purchase", ["event_id", "person", "product", "time"]].merge(named)
     clicked = _latest(rest, clicks.assign(at=clicks["time"] - _WRONG_CLOCK), CLICKED)
+    # A click that was deleted for its age took its own credit with it, and still happened. An undone one never did.
+    lasting = (stored["how"] == CLICKED) & stored["event_id"].isin(rest["event_id"]) & ~stored["scorecard"].isin(undone)
+    clicked = pd.concat([clicked, stored[lasting]]).drop_duplicates("event_id")
 
     rest = rest[~rest["event_id"].isin(clicked["event_id"])]
     looked_for = rest[rest["event_id"].isin(fresh["event_id"])]

@@ -1,27 +1,41 @@
-"""The one job of this app. Traffic and imports ask for it, so an idle tenant has none."""
+"""This app's background work. Traffic and imports ask for it, so an idle tenant has none."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Final
 
+from django.db.models import Q
 from django.utils import timezone
 
 from recsys.insights.models import Progress
+from recsys.serving.models import Experiment, Exposure, Override
 from tenants import jobs
+from tenants.memory import Kept
 from tenants.models import Job
 
-JOB: Final = "insights.update"
-_SOON_SECONDS: Final = 30
+JOB, FORGET_JOB = "insights.update", "insights.forget"
+SETTLES: Final = timedelta(days=30)  # For so long after an experiment ends, late imports and returns still count.
+# Reports catch up when they are read, so only what learns from traffic is in a hurry.
+_SOON_SECONDS, _USUAL_SECONDS = 30, 300
+_planned: Kept[datetime] = Kept(10_000)
 
 
-def plan(seconds: float) -> None:
+def plan(seconds: float) -> datetime:
     """Within that time. One that is waiting is never put off, or steady traffic would keep it from running."""
     due = timezone.now() + timedelta(seconds=seconds)
-    if not Job.objects.filter(kind=JOB, attempts=0, due__lte=due).exists():
-        jobs.enqueue(JOB, 0, due=due if seconds else None)
+    if waiting := Job.objects.filter(kind=JOB, attempts=0, due__lte=due).first():
+        return waiting.due
+    jobs.enqueue(JOB, 0, due=due if seconds else None)
+    return due
 
 
 def after_traffic(**_: Any) -> None:
-    plan(_SOON_SECONDS)
+    def renewed(due: datetime | None) -> datetime:
+        if due and timezone.now() < due:
+            return due
+        learns = Experiment.objects.filter(adaptive=True, ended=None).exists() or Override.objects.exclude(slots=0).exists()
+        return plan(_SOON_SECONDS if learns else _USUAL_SECONDS)
+
+    _planned.renew(None, renewed)
 
 
 def after_import(**_: Any) -> None:
@@ -31,10 +45,17 @@ def after_import(**_: Any) -> None:
 
 def before_expiry(**_: Any) -> None:
     """Events that came by API may have been waiting for a report to ask for them."""
-    from recsys.insights import results
-
     run()
-    results.forget_settled()
+    forget_settled()
+
+
+def forget_settled() -> None:
+    """Nothing will read the exposures of these experiments again, or of those that were deleted."""
+    Exposure.objects.exclude(experiment_id__in=Experiment.objects.filter(unsettled()).values("pk")).delete()
+
+
+def unsettled() -> Q:
+    return Q(ended=None) | Q(ended__gt=timezone.now() - SETTLES)
 
 
 def run() -> None:

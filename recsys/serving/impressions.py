@@ -126,7 +126,7 @@ def _plan_expiry(planned: float | None) -> float:
 
 def expire() -> None:
     """Deletes a batch of what is past the tenant's retention period, and plans the next run if there is need of one."""
-    expiring.send(Impression)
+    expiring.send_robust(Impression)  # A fault there must not keep the log past its time.
     days = Tenant.objects.get(pk=current_tenant_id()).scorecard_days
     old = Impression.objects.filter(ref__lt=id_at(times.now() - days * times.DAY)).order_by("ref")
     deleted, _ = Impression.objects.filter(pk__in=old.values("pk")[:_BATCH]).delete()

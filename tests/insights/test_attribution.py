@@ -6,10 +6,12 @@ from functools import partial
 import pytest
 
 from recsys.insights import rollups, upkeep
+from recsys.privacy import retention
 from recsys.serving import impressions
 from recsys.serving.models import Impression
+from tenants import jobs
 from tenants.models import Job
-from tests.imports.helpers import upload
+from tests.imports.helpers import json_lines, upload
 from tests.insights.helpers import at, report, send, shown
 from tests.shops import reco
 
@@ -96,6 +98,14 @@ def test_a_late_import_is_credited_once_and_its_undoing_takes_that_back(store):
     assert report(store, *SALES) == (1, 4)
 
 
+def test_an_order_from_a_file_and_then_from_a_guests_checkout_counts_once(store):
+    shown(store, "tea", 3, user="ann", placement="seen")
+    upload(store, orders((7, "ann", "tea", 1, 4, at(1))))
+    assert report(store, *SALES) == (1, 4)
+    send(store, "purchase", "tea", order="7", scorecard=shown(store, "tea", 2, placement="named"))
+    assert report(store, *SALES) == report(store, *SALES, placement="named") == (1, 4)
+
+
 def test_returns_come_off_even_after_the_log_has_expired(store):
     shown(store, "tea jam", 24 * 100, user="ann")
     send(store, "purchase", "tea", "ann", quantity=3, price=5, order="1", time=at(24 * 100 - 1))
@@ -107,6 +117,32 @@ def test_returns_come_off_even_after_the_log_has_expired(store):
     send(store, "return", "tea", "ann")
     send(store, "return", "jam", order="1")
     assert report(store, *SALES, "returned_revenue") == (1, 10, 8)
+
+
+def test_a_purchase_keeps_its_credit_when_the_click_is_deleted_for_its_age_but_not_when_it_is_undone(store):
+    card = shown(store, "tea", 100, user="ann")
+    send(store, "click", "tea", "ann", scorecard=card, time=at(99))
+    send(store, "purchase", "tea", "ann")
+    assert report(store, "clicks", *SALES) == (1, 1, 4)
+    with store.scope():
+        retention.change(retention.Periods(browsing_days=2), actor="test")
+        jobs.run_here(retention.JOB, 0)
+    assert [event for event in store.export("events") if event["type"] == "click"] == []
+    assert report(store, "clicks", *SALES) == (1, 1, 4)
+
+    click = {"user": "bob", "item": "jam", "type": "click", "time": at(40), "scorecard": shown(store, "jam", 41)}
+    clicks = upload(store, json_lines(click))
+    send(store, "purchase", "jam", "bob")
+    assert report(store, "clicks", *SALES) == (2, 2, 7)
+    store.ok("POST", f"imports/{clicks['id']}/undo")
+    assert report(store, "clicks", *SALES) == (1, 1, 4)
+
+
+def test_an_erased_customers_credits_go_and_the_totals_stay(store):
+    send(store, "purchase", "tea", "ann", scorecard=shown(store, "tea", user="ann"))
+    assert report(store, *SALES, "responders") == (1, 4, 1)
+    store.ok("POST", "ERASE", {"user": "ann"})
+    assert report(store, *SALES, "responders") == (1, 4, 0)
 
 
 def test_a_visitors_list_earns_the_purchase_once_they_log_in(store):
