@@ -39,8 +39,8 @@ def is_subscribed() -> bool:
 def plan_next() -> None:
     from recsys.insights import frames, monthly, results
 
-    start = frames.start_of(results.month_after(monthly.today() - _WAIT), current_tenant().time_zone)
-    jobs.enqueue(JOB, 0, due=times.from_micros(start) + _WAIT)
+    day = results.month_after(monthly.today() - _WAIT) + _WAIT
+    jobs.enqueue(JOB, 0, due=times.from_micros(frames.start_of(day, current_tenant().time_zone)))
 
 
 def run(_: int, lease: jobs.Lease) -> None:

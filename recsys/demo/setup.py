@@ -1,8 +1,8 @@
 """The tenant of `reco demo`."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
-from typing import Final
+from datetime import UTC, datetime, timedelta
+from typing import Any, Final
 
 import numpy as np
 from django.db import transaction
@@ -15,6 +15,8 @@ from recsys.demo.shoppers import Shoppers
 from recsys.demo.traffic import Traffic
 from recsys.recommenders import builds, services
 from recsys.recommenders.models import Build, Recommender
+from recsys.targeting import audiences, campaigns
+from recsys.targeting.shapes import NewAudience, NewCampaign
 from tenants import keys
 from tenants.errors import Refused
 from tenants.models import Key, Member, Tenant
@@ -73,7 +75,7 @@ def _generate() -> Tenant:
     today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     shoppers = Shoppers(stock, today, random)
     people = sorted((shoppers.customer("?") for _ in range(_CUSTOMERS)), key=lambda person: not person[1])
-    customers = [CustomerIn(id=f"customer-{at:04}", attributes=person[0]) for at, person in enumerate(people, 1)]
+    customers = [_customer(at, person[0]) for at, person in enumerate(people, 1)]
     history = [
         event | {"user": customer.id} for customer, (_, own) in zip(customers, people, strict=True) for event in own
     ]
@@ -88,4 +90,20 @@ def _generate() -> Tenant:
         for name, template in RECOMMENDERS.items():
             services.create(services.NewRecommender(name=name, template=template), actor=ACTOR)
         events.record(history + Traffic(stock, today, random, ACTOR).simulate(history), tenant.time_zone)
+        _plan_campaign(stock[0].line.category)
     return tenant
+
+
+def _customer(number: int, attributes: dict[str, Any]) -> CustomerIn:
+    name, consent = f"customer-{number:04}", {"email": number % 5 > 0, "sms": number % 3 == 0}
+    return CustomerIn(id=name, email=f"{name}@demo.example", consent=consent, attributes=attributes)
+
+
+def _plan_campaign(category: str) -> None:
+    """The demo's worker scores it, once that has started."""
+    audience = NewAudience(name="likely-buyers", category=category, cost=0.4, margin_rate=0.3)
+    audiences.create(audience, actor=ACTOR)
+    ends, offer = datetime.now(UTC) + timedelta(days=30), f"10% off {category}"
+    campaigns.create(
+        NewCampaign(name="this-month", offer=offer, audience=audience.name, size=600, ends=ends), actor=ACTOR
+    )

@@ -93,8 +93,9 @@ def compare(
     rests = [(outcome - expected)[arm] for arm in arms]
     ours, theirs = (float(rest.mean()) for rest in rests)
     own = np.array([rest.var(ddof=1) for rest in rests])
-    # A small arm often lacks the rare large orders, and then looks both poorer and surer than it is.
-    variances = max(own / sizes, (own @ sizes) / sizes.sum() / sizes, key=np.sum)
+    # A small arm often lacks the rare large orders, and then looks both poorer and surer than it is. So each
+    # arm's variance moves half way to that of all customers, if the interval is the wider for it.
+    variances = max(own / sizes, (own + np.average(own, weights=sizes)) / 2 / sizes, key=np.sum)
     error, errors = math.sqrt(variances.sum()), reach(len(outcome), sequential=sequential, alpha=alpha)
     gain = ours - theirs
     relative = _ratio(gain, theirs, *(errors**2 * each for each in (*variances, expected.var() / len(outcome))))

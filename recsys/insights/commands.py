@@ -1,6 +1,7 @@
 """Handlers import what they use: the numeric libraries would slow every other command's start."""
 
 from argparse import Namespace
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from recsys.insights.wording import GOALS, percent
@@ -18,6 +19,10 @@ _GROUPS = ("day", "recommender", "placement", "line", "rank")
 _ARMS = "current, version:N, recommender:NAME, top-sellers, random or nothing, each with =PERCENT if not even"
 
 
+def _show_rows(arguments: Namespace, rows: Iterable[dict[str, Any]], *brief: str) -> None:
+    show_rows(arguments, rows if arguments.json else ({name: row[name] for name in brief} for row in rows))
+
+
 def report(arguments: Namespace) -> None:
     """Print what scorecards led to: attributed, not incremental."""
     from recsys.insights import reports
@@ -28,10 +33,7 @@ def report(arguments: Namespace) -> None:
     found = reports.attributed(period, services.get(arguments.name) if arguments.name else None).model_dump(mode="json")
     if arguments.by:
         brief = ("name", "scorecards", "impressions", "clicks", "carts", "purchases", "revenue")
-        show_rows(
-            arguments,
-            (row if arguments.json else {name: row[name] for name in brief} for row in found[f"by_{arguments.by}"]),
-        )
+        _show_rows(arguments, found[f"by_{arguments.by}"], *brief)
     else:
         show(arguments, {name: value for name, value in found.items() if arguments.json or not name.startswith("by_")})
 
@@ -120,9 +122,8 @@ def list_experiments(arguments: Namespace) -> None:
     """List experiments and holdouts."""
     from recsys.insights import experiments, results
 
-    brief = None if arguments.json else {"id", "recommender", "state", "verdict", "winner"}
-    found = (results.describe(each, fresh=False) for each in experiments.every())
-    show_rows(arguments, (each.model_dump(mode="json", include=brief) for each in found))
+    found = (results.describe(each, fresh=False).model_dump(mode="json") for each in experiments.every())
+    _show_rows(arguments, found, "id", "recommender", "state", "verdict", "winner")
 
 
 def show_experiment(arguments: Namespace) -> None:

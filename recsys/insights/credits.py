@@ -90,10 +90,8 @@ def _credited(people: pd.Series) -> pd.DataFrame:
 def rework(share: Share, log: Log, oldest: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The credits that are stored, and those that should be."""
     names = pd.concat([frames.names("id", share.people), frames.names("alias_of", share.people)]).drop_duplicates("id")
-    own = [
-        frames.matching(_relevant(), *by, frames.EVENTS) for by in (("customer_id", names["id"]), ("id", share.guests))
-    ]
-    events = pd.concat(own)
+    wanted = {"customer_id": names["id"], "id": share.guests}
+    events = pd.concat(frames.matching(_relevant(), field, ids, frames.EVENTS) for field, ids in wanted.items())
     # The same order may have come from another source, or been returned, with no customer or under a guest's.
     orders = events.loc[(events["order"] != "") & (events["time"] >= oldest - 2 * ties.WRONG_ZONE), "order"]
     stored = pd.concat(

@@ -153,7 +153,7 @@ def end(experiment: Experiment, *, actor: str, cause: str = "") -> None:
     """Everyone gets the recommender's own list again. Ending it twice is harmless."""
     steering.lock()
     if unended().filter(pk=experiment.pk).update(state=Experiment.State.ENDED, ended=timezone.now()):
-        copies = [arm.recommender_id for arm in arms.arms_of(experiment) if arm.kind == arms.VERSION]
+        copies = [arm.recommender_id or 0 for arm in arms.arms_of(experiment) if arm.kind == arms.VERSION]
         for copy in Recommender.objects.filter(pk__in=copies):
             services.delete(copy, actor=actor)
         Result.objects.update_or_create(experiment=experiment, defaults={"cause": cause, "findings": None})

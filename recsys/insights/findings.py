@@ -151,7 +151,7 @@ class Analysis:
         if math.isfinite(noise):
             noise /= outcome.mean()
         elif days >= 7 and known:  # So few have bought that their number is all there is to go by.
-            noise = math.sqrt(2 / max(np.count_nonzero(outcome), 1))
+            noise = math.sqrt(2 / (np.count_nonzero(outcome) or 1))
         else:
             return outlook.of(known, shares, self.goal, self.experiment.sought)
         own = (known or Pace(1, 0.5, 1)).through(days, noise, len(outcome))

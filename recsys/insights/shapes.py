@@ -1,9 +1,10 @@
 """Shares and rates are fractions: 0.1 is 10%."""
 
+import re
 from datetime import date, datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from recsys.catalog.shapes import Name
 from tenants.services import Slug
@@ -172,10 +173,14 @@ class ExperimentList(Output):
     experiments: list[ExperimentInfo]
 
 
+def _month(text: str) -> str:
+    if not re.fullmatch(r"2[01][0-9]{2}-(0[1-9]|1[0-2])", text):
+        raise ValueError("must be a year and a month, as 2030-12")
+    return text
+
+
 class Month(Input):
-    month: str | None = Field(
-        None, pattern=r"^(19[7-9]|2[01]\d)\d-(0[1-9]|1[0-2])$", description="As 2030-12. Last month if omitted."
-    )
+    month: Annotated[str, AfterValidator(_month)] | None = Field(None, description="As 2030-12. Last month if omitted.")
 
 
 class MonthlyReport(Output):

@@ -32,7 +32,9 @@ def after_traffic(**_: Any) -> None:
     def renewed(due: datetime | None) -> datetime:
         if due and timezone.now() < due:
             return due
-        learns = Experiment.objects.filter(adaptive=True, ended=None).exists() or Override.objects.exclude(slots=0).exists()
+        learns = (
+            Experiment.objects.filter(adaptive=True, ended=None).exists() or Override.objects.exclude(slots=0).exists()
+        )
         return plan(_SOON_SECONDS if learns else _USUAL_SECONDS)
 
     _planned.renew(None, renewed)

@@ -141,7 +141,7 @@ def test_a_purchase_keeps_its_credit_when_the_click_is_deleted_for_its_age_but_n
 def test_an_erased_customers_credits_go_and_the_totals_stay(store):
     send(store, "purchase", "tea", "ann", scorecard=shown(store, "tea", user="ann"))
     assert report(store, *SALES, "responders") == (1, 4, 1)
-    store.ok("POST", "ERASE", {"user": "ann"})
+    store.ok("POST", "erasures", {"user": "ann"})
     assert report(store, *SALES, "responders") == (1, 4, 0)
 
 

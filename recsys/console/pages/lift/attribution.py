@@ -13,6 +13,7 @@ from recsys.insights.rollups import LAST_RANK
 from recsys.insights.shapes import Period, Report
 from recsys.recommenders import services
 from recsys.recommenders.models import Recommender
+from tenants.shapes import validate
 
 _PERIODS: Final = {
     "7": "Last 7 days",
@@ -66,11 +67,14 @@ def displayed(found: Report) -> dict[str, Any]:
 def attribution(request: Visit) -> HttpResponse:
     days, name = text_of(request.GET, "days"), text_of(request.GET, "recommender")
     days = days if days in _PERIODS else "30"
-    period = Period(start=None if days == "all" else monthly.today() - timedelta(int(days) - 1))
+    start = None if days == "all" else monthly.today() - timedelta(int(days) - 1)
+    period = validate(Period, {"start": start, "placement": request.GET.get("placement") or None})
     choices = {
         "periods": _PERIODS,
         "days": days,
         "names": Recommender.objects.order_by("name").values_list("name", flat=True),
     }
     found = reports.attributed(period, services.get(name) if name else None)
-    return render(request, "console/lift/attribution.html", displayed(found) | choices)
+    return render(
+        request, "console/lift/attribution.html", displayed(found) | choices | {"placement": period.placement}
+    )
