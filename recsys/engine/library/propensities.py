@@ -51,11 +51,12 @@ class Propensities(OfferModel[PropensitiesConfig]):
             bought, customer = occasions.bought[own, place], occasions.customer[own]
             if len(bought) < 2:
                 return dict.fromkeys(_RAMPS, np.empty(0, np.int32)) | {"intercept": np.array([-np.inf])}
+            person = np.where(customer >= 0, customer, -1 - np.arange(len(customer)))
             fitted = chance.fit(
                 np.hstack([traits[own], terms[own, place]])[:, columns],
                 bought,
                 weights=occasions.weight[own],
-                groups=np.where(customer >= 0, customer, -1 - np.arange(len(customer))),
+                groups=person if np.ptp(person) else None,
                 method="logistic",
                 wary=given is None and bought.sum() < _ENOUGH_BUYERS,
             ).model.arrays

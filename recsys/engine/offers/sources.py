@@ -13,7 +13,7 @@ from recsys.engine.offers.config import OfferConfig
 from recsys.engine.offers.variables import Spans
 
 LEAST_OCCASIONS: Final = 20
-_MOST_WINDOWS: Final = 12
+_MOST_WINDOWS, _MOST_OCCASIONS = 12, 2_000_000  # A large shop has fewer windows, but at least three.
 _PROSPECTS: Final = 0.05  # With this share of customers who have no events, the shop lists those who have not bought.
 
 
@@ -35,6 +35,7 @@ def source_of(data: Dataset, config: OfferConfig) -> Source:
         if config.learn_from == "offers" or len(stated.customer) >= LEAST_OCCASIONS:
             return stated
     count = min(int(np.ceil(data.age[data.bought].max(initial=0) / config.horizon_days)) - 1, _MOST_WINDOWS)
+    count = min(count, max(3, _MOST_OCCASIONS // max(data.n_customers, 1)))
     if count > 0:
         # A file of holdings without dates, and a few purchases since, must not pass for a history.
         windows = _windows(data, config.horizon_days, count)
