@@ -1,6 +1,7 @@
 """Simulated shoppers who know Reco only by its API. benchmarks/lift.py sends more of them."""
 
 import random
+from collections import defaultdict
 
 BASE = 0.2  # The chance that a visitor buys.
 PLANTED = 0.5  # A list raises it by this share.
@@ -11,6 +12,7 @@ class Crowd:
     def __init__(self, call, name):
         self.call, self.name, self.draw, self.count = call, name, random.Random(name), 0
         self.revenue = self.clicks = self.attributed = 0
+        self.spent = defaultdict(list)  # By arm, for each visitor.
 
     def visit(self, count):
         """Half come as sessions and log in to pay. The sales that a list adds are of its items, after a click."""
@@ -21,9 +23,11 @@ class Crowd:
             who = {"session": session} if self.count % 2 else {"user": user}
             card = self.call("POST", f"recommenders/{self.name}/scorecard", who | {"limit": 2})
             luck, sale = self.draw.random(), {"type": "purchase", "price": self.draw.choice(PRICES), "user": user} | who
+            buys = luck < BASE * (1 + PLANTED * bool(card["items"]))
+            self.spent[card["arm"]].append(sale["price"] * buys)
             if luck < BASE:
                 events.append(sale | {"item": "gift"})
-            elif card["items"] and luck < BASE * (1 + PLANTED):
+            elif buys:
                 item = {"item": self.draw.choice(card["items"])["item"]}
                 events += [who | item | {"type": "click", "scorecard": card["id"]}, sale | item]
                 self.clicks, self.attributed = self.clicks + 1, self.attributed + sale["price"]

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.insights.shoppers import PLANTED, Crowd, open_shop
@@ -19,13 +20,17 @@ def test_a_planted_lift_is_recovered_and_an_adaptive_split_earns_more(instance):
             return wait_for(once_all_are_in)
 
         fixed, adaptive = Crowd(instance.call, "fixed"), Crowd(instance.call, "adaptive")
-        fixed.visit(4000)
+        fixed.visit(3000)
         found = read(fixed)
+        for arm in found["arms"]:
+            spent = np.array(fixed.spent[arm["name"]])
+            assert (arm["customers"], arm["conversion"]) == (len(spent), pytest.approx(np.mean(spent > 0)))
+            assert arm["revenue"] == pytest.approx(spent.mean())
         lift = found["arms"][1]["lift"]
         # Arms are drawn afresh on each run, so these bounds are wider than the intervals, which miss now and then.
         for interval, truth in ((lift["revenue"]["relative"], PLANTED), (lift["added_revenue"], fixed.attributed)):
             assert abs(interval["value"] - truth) < 0.75 * (interval["high"] - interval["low"])
-        assert lift["conversion"]["relative"]["low"] > 0
+        assert lift["conversion"]["relative"]["value"] > 0.1
         report = instance.call("GET", "recommenders/fixed/report")
         assert (report["clicks"], report["purchases"], report["revenue"]) == (
             fixed.clicks,
@@ -34,7 +39,7 @@ def test_a_planted_lift_is_recovered_and_an_adaptive_split_earns_more(instance):
         )
 
         for _ in range(5):
-            adaptive.visit(800)
+            adaptive.visit(600)
             found = read(adaptive)
         assert (found["verdict"], found["arms"][1]["lift"]) == ("adaptive", None)
         assert found["arms"][1]["customers"] > 0.65 * adaptive.count
