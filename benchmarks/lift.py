@@ -18,10 +18,11 @@ from harness import scratch
 
 from recsys.engine import lift
 from tests.engine import trials
-from tests.insights.shoppers import BASE, PLANTED, Crowd, open_shop
+from tests.insights.shoppers import BASE, Crowd, open_shop
 from tests.instances import Instance
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
+PLANTED = 0.5
 SHOPS = {
     "500 new customers a day, even split": {"daily": 500},
     "the same, 10% held out": {"daily": 500, "treated_share": 0.9},
@@ -60,12 +61,12 @@ def statistics() -> None:
         print(f"({min(narrowed):.0%} to {max(narrowed):.0%}), false winners {np.mean(called):.1%}")
 
 
-def shoppers(visitors: int = 20_000) -> None:
+def shoppers(visitors: int = 10_000) -> None:
     with tempfile.TemporaryDirectory() as folder, Instance(Path(folder)) as server:
         server.create_tenant()
         with server.serving():
             ids = open_shop(server.call, lambda name: server.reco("build", "shop", name))
-            fixed, adaptive = Crowd(server.call, "fixed"), Crowd(server.call, "adaptive")
+            fixed, adaptive = Crowd(server.call, "fixed", PLANTED), Crowd(server.call, "adaptive", PLANTED)
             fixed.visit(visitors // 2), fixed.visit(visitors // 2)
             for _ in range(20):
                 adaptive.visit(visitors // 20)
@@ -73,6 +74,9 @@ def shoppers(visitors: int = 20_000) -> None:
             time.sleep(2)
             found = server.call("GET", f"experiments/{ids['fixed']}")["arms"][1]["lift"]
             print(f"Planted: {PLANTED:+.0%} on a conversion of {BASE:.0%}, which added {fixed.attributed:,}")
+            print(
+                f"By the shoppers' own count: {np.mean(fixed.spent['fixed']) / np.mean(fixed.spent['nothing']) - 1:+.1%}"
+            )
             for goal in ("conversion", "frequency", "revenue"):
                 print(f"{goal}: {{value:+.1%}} ({{low:+.1%}} to {{high:+.1%}})".format(**found[goal]["relative"]))
             print("added: {value:,.0f} ({low:,.0f} to {high:,.0f})".format(**found["added_revenue"]))
@@ -150,7 +154,7 @@ def _reports(count: int) -> None:
             timed("Report with 1,000 new scorecards to count", lambda: shop.ok("GET", "recommenders/home/report"))
         timed("Analysing the holdout", lambda: shop.ok("GET", f"experiments/{holdout}"))
         key, asks = keys.authenticate(f"Bearer {shop.secret_key}"), [ScorecardRequest(user=str(n)) for n in range(5000)]
-        for state in ("without", "with") * 2:
+        for state in ("without", "with") * 3:
             with transaction.atomic():
                 steering.lock()
                 Experiment.objects.update(state="running" if state == "with" else "ended")

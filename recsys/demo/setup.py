@@ -10,6 +10,7 @@ from django.db import transaction
 from recsys.catalog import events, records
 from recsys.catalog.shapes import CustomerIn, ItemIn
 from recsys.catalog.writing import writing
+from recsys.console import standing
 from recsys.demo.range import products
 from recsys.demo.shoppers import Shoppers
 from recsys.demo.traffic import Traffic
@@ -54,6 +55,7 @@ def prepare(address: str, say: Callable[[str], None]) -> str:
                 build = builds.see_through(builds.request(recommender, actor=ACTOR), lambda build: None)
                 if build.state == Build.State.FAILED:
                     raise Refused("build_failed", f"{recommender.name} could not be built. {build.message}")
+        standing.check_soon()
         password = new_password(set_member(LOGIN, Member.Role.OWNER, actor=ACTOR)[0])
         _, key = keys.create(Key.Kind.SECRET, name=ACTOR, actor=ACTOR)
     return f"""

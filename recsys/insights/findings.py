@@ -143,14 +143,17 @@ class Analysis:
         return notes
 
     def _outlook(self, lifts: list[lift.Lift]) -> Outlook:
-        shares, days = [arm.share for arm in self.arms], max((self.end - self.start) / times.DAY, 1 / 24)
+        # From its first customer, since it may have been started before the site had any lists.
+        days = max((self.end - self.cohort.entered.min(initial=self.end)) / times.DAY, 1 / 24)
+        shares = [arm.share for arm in self.arms]
         known, outcome = outlook.pace(self.goal), self.totals[self.goal]
         noise = max(
             each.error / duration.spread((shares[0], share)) for each, share in zip(lifts, shares[1:], strict=True)
         )
         if math.isfinite(noise):
             noise /= outcome.mean()
-        elif days >= 7 and known:  # So few have bought that their number is all there is to go by.
+        elif days >= 7 and known and self.cohort.shop_revenue(self.start, self.end):
+            # Orders are coming in, but so few of these customers' that their number is all there is to go by.
             noise = math.sqrt(2 / (np.count_nonzero(outcome) or 1))
         else:
             return outlook.of(known, shares, self.goal, self.experiment.sought)

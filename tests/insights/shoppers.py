@@ -4,12 +4,12 @@ import random
 from collections import defaultdict
 
 BASE = 0.2  # The chance that a visitor buys.
-PLANTED = 0.5  # A list raises it by this share.
 PRICES = (10, 20, 30, 60)
 
 
 class Crowd:
-    def __init__(self, call, name):
+    def __init__(self, call, name, planted):
+        self.planted = planted  # A list raises the chance by this share.
         self.call, self.name, self.draw, self.count = call, name, random.Random(name), 0
         self.revenue = self.clicks = self.attributed = 0
         self.spent = defaultdict(list)  # By arm, for each visitor.
@@ -23,7 +23,7 @@ class Crowd:
             who = {"session": session} if self.count % 2 else {"user": user}
             card = self.call("POST", f"recommenders/{self.name}/scorecard", who | {"limit": 2})
             luck, sale = self.draw.random(), {"type": "purchase", "price": self.draw.choice(PRICES), "user": user} | who
-            buys = luck < BASE * (1 + PLANTED * bool(card["items"]))
+            buys = luck < BASE * (1 + self.planted * bool(card["items"]))
             self.spent[card["arm"]].append(sale["price"] * buys)
             if luck < BASE:
                 events.append(sale | {"item": "gift"})

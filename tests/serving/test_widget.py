@@ -108,12 +108,12 @@ def test_one_script_tag_shows_a_carousel_and_records_what_happens(instance, site
             visit(page, {"limit": "20", "token": sign("an old secret", "änn@a.example")})
             expect(links).to_have_count(12)
 
-            no_lists = {"arms": [{"kind": "nothing"}, {"kind": "nothing"}]}
-            instance.call("POST", "recommenders/home/experiments", no_lists)
-            visit(page, {"target": "h1"})
+            instance.call("POST", "holdout", {"share": 0.5})
+            held = next(str(n) for n in range(99) if not instance.call("GET", SCORECARD, session=n)["items"])
+            visit(page, {"target": "h1", "session": held})
             expect(page.locator("h1")).to_have_attribute("data-reco", "empty")
             expect(place).to_have_count(0)
-            assert instance.call("GET", SCORECARD, session=page.evaluate("reco.session()"))["items"] == []
+            assert page.evaluate("reco.session()") == held
             assert not failures
 
     with instance.serving("web"):
