@@ -8,11 +8,12 @@ from typing import IO, Any
 
 import pyarrow as pa
 from django.db import transaction
-from django.db.models import Max
+from django.db.models import Max, Q
 
 from recsys.catalog import erased, times
 from recsys.catalog.models import Item
 from recsys.catalog.writing import writing
+from recsys.engine.stock import ARRIVES
 from recsys.imports import attachments, journal, matching, parsing, storing
 from recsys.imports.models import Feed, Import, Layout
 from recsys.imports.reading import SKIPPED, Progress, Reading
@@ -104,7 +105,8 @@ def _missing_items(record: Import, reading: Reading, options: Options) -> list[s
     """The items on sale that a full catalogue lacks, and that no other feed lists."""
     if not _is_full_catalogue(reading, options):
         return []
-    on_sale = set(Item.objects.filter(origin=Item.Origin.CATALOG, available=True).values_list("ref", flat=True))
+    shown = Q(available=True) | Q(attributes__has_key=ARRIVES)
+    on_sale = set(Item.objects.filter(shown, origin=Item.Origin.CATALOG).values_list("ref", flat=True))
     feeds = Feed.objects.exclude(pk=record.feed_id or 0).values("id")
     others = (
         Import.objects.filter(state=Import.State.DONE, feed_id__in=feeds).values("feed_id").annotate(last=Max("id"))
