@@ -1,7 +1,10 @@
 # From the top of the checkout: docker build -f docker/Dockerfile -t reco .
 FROM python:3.11-slim AS build
+# "[neural]" adds the neural models and embeddings.
+ARG EXTRAS=""
 COPY . /source
-RUN python -m venv /opt/reco && /opt/reco/bin/pip install --no-cache-dir --constraint /source/requirements.lock /source
+RUN python -m venv /opt/reco \
+    && /opt/reco/bin/pip install --no-cache-dir --constraint /source/requirements.lock "/source$EXTRAS"
 
 FROM python:3.11-slim
 RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 && rm -rf /var/lib/apt/lists/* \

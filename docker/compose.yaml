@@ -41,7 +41,7 @@ services:
   # The one service with the role that owns the tables. It also restores: docker compose run --rm migrate reco restore
   migrate:
     <<: *reco
-    build: { context: .., dockerfile: docker/Dockerfile }
+    build: { context: .., dockerfile: docker/Dockerfile, args: { EXTRAS: "${EXTRAS:-}" } }
     command: [reco, migrate]
     restart: "no"
     environment:

@@ -43,29 +43,44 @@ def _stored_mark() -> str | None:
         return None
 
 
+def holds_files() -> bool:
+    return any(key != MARK_FILE for key, _ in storage.store().listing(""))
+
+
+def _is_ours() -> bool:
+    own = Mark.objects.get_or_create(name="instance", defaults={"value": secrets.token_hex(16)})[0].value
+    was_marked, found = Mark.objects.filter(name="storage").exists(), _stored_mark()
+    if found is None and not was_marked:
+        storage.store().save(MARK_FILE, io.BytesIO(own.encode()))
+    elif found != own:
+        return False
+    if not was_marked:
+        Mark.objects.get_or_create(name="storage")
+    return True
+
+
 def check_storage() -> None:
-    """The first server to start marks both. Call it with the database's set-up lock held."""
+    """The first command leaves a mark in both."""
     try:
-        known, found = Mark.objects.filter(name="storage").values_list("value", flat=True).first(), _stored_mark()
-        if known is None and found is None:
-            known = found = secrets.token_hex(16)
-            storage.store().save(MARK_FILE, io.BytesIO(known.encode()))
-            Mark.objects.create(name="storage", value=known)
-    except OSError as error:  # Scorecards can still be served from this host's copies.
-        log.warning("Starting without the storage: %s", error)
+        if _is_ours():
+            return
+        cause = "holds the files of another database" if _stored_mark() else "does not hold this database's files"
+    except OSError as error:  # Most commands need no file, and scorecards come from this host's copies.
+        log.warning("Going on without the storage: %s", error)
         return
-    if known != found:
-        place = f"The bucket {settings.S3['bucket_name']}" if settings.S3 else str(settings.RECO_HOME / "tenants")
-        cause = "holds the files of another database" if found else "does not hold this database's files"
-        raise Refused(
-            "other_storage",
-            f"{place} {cause}. Hosts that share a database must share RECO_S3_BUCKET or RECO_HOME, and no other "
-            "database may use it. `reco move-embedded` moves an embedded instance. If the files are lost for good, "
-            "run `reco adopt-storage`.",
-        )
+    place = f"The bucket {settings.S3['bucket_name']}" if settings.S3 else str(settings.RECO_HOME / "tenants")
+    raise Refused(
+        "other_storage",
+        f"{place} {cause}. Hosts that share a database must share RECO_S3_BUCKET or RECO_HOME, and no other "
+        "database may use it. `reco move-embedded` moves an embedded instance. If the files are lost for good, "
+        "run `reco adopt-storage`.",
+    )
 
 
 def adopt_storage() -> None:
+    if _stored_mark() and not _is_ours() and holds_files():
+        message = "This storage holds the files of another database, whose tenants' ids may be the same as ours."
+        raise Refused("other_storage", f"{message} Empty it, or use another.")
     storage.store().delete(MARK_FILE)
     Mark.objects.filter(name="storage").delete()
-    check_storage()
+    _is_ours()

@@ -21,8 +21,11 @@ class Channel(filesystem.Channel):
     def _put(self, queue: str, payload: Any, **options: Any) -> None:  # type: ignore[override]
         # kombu writes in place, so a worker can take a file that is still empty and crash on it.
         draft = self.folder / f"{time.time_ns()}_{uuid.uuid4()}"
-        draft.write_text(dumps(payload))
-        draft.rename(f"{draft}.{queue}.msg")
+        try:
+            draft.write_text(dumps(payload))
+            draft.rename(f"{draft}.{queue}.msg")
+        finally:
+            draft.unlink(missing_ok=True)  # A full disk leaves it empty.
 
 
 class Transport(filesystem.Transport):

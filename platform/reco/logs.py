@@ -16,7 +16,7 @@ request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 # Their first lines are about servers and files, and are what an operator needs.
 _TELLING: Final = {
     *("OperationalError", "InterfaceError", "ConnectionError", "TimeoutError", "WorkerLostError"),
-    *("ImportError", "MemoryError", "ImproperlyConfigured", "ScopeError", "Unreadable"),
+    *("ImportError", "MemoryError", "ImproperlyConfigured", "DisallowedHost", "ScopeError", "Unreadable"),
 }
 
 
@@ -59,7 +59,8 @@ class Context(logging.Filter):
         if record.name == "django.server":  # `manage.py runserver` logs whole request lines.
             record.msg, record.args = re.sub(r" /\S*", " ...", record.getMessage()), ()
         elif hasattr(request, "method"):
-            record.msg, record.args = f"{fields.get('status_code')} {request.method} {route_of(request)}", ()
+            cause = f": {fields['args'][0]}" if record.name == "django.security.csrf" else ""
+            record.msg, record.args = f"{fields.get('status_code')} {request.method} {route_of(request)}{cause}", ()
         elif data:  # Celery's report on a task, which quotes the exception.
             record.msg, record.args = f"Task {data.get('name')} {data.get('description', 'ran')}", ()
         elif isinstance(record.args, tuple):

@@ -61,3 +61,4 @@ def migrate() -> None:
 def prepare() -> None:
     migrate()
     belonging.check_secret_key()
+    belonging.check_storage()

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from django.conf import settings
 
-from reco import belonging, home, prepare, upkeep
+from reco import home, upkeep
 from reco.supervisor import check_port, supervise
 from tenants import jobs
 from tenants.terminal import Commands, add_command, say
@@ -39,14 +39,8 @@ def _worker(queue: str, processes: int = 1) -> list[str]:
     return nice + _celery("worker", "--queues", queue, "--hostname", f"{queue}@%h", *pool, *quiet)
 
 
-def _get_ready() -> None:
-    with prepare.alone():
-        belonging.check_storage()
-    home.hold(settings.RECO_HOME)
-
-
 def _become(command: list[str]) -> NoReturn:
-    _get_ready()
+    home.hold(settings.RECO_HOME)
     os.execvp(command[0], command)
 
 
@@ -58,7 +52,7 @@ def _run_all(host: str, port: int, when_ready: str) -> None:
         print(when_ready, flush=True)
         say("Press Ctrl-C to stop.")
 
-    _get_ready()
+    home.hold(settings.RECO_HOME)
     supervise(commands, host, port, ready)
 
 

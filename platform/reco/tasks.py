@@ -1,5 +1,6 @@
 """What Celery's processes do besides jobs: show that they are alive, count, tidy, and stop in good order."""
 
+import logging
 import os
 import signal
 import sys
@@ -7,7 +8,7 @@ from contextlib import suppress
 from typing import Any, Final
 
 from billiard.process import active_children
-from celery import bootsteps, shared_task, signals
+from celery import bootsteps, current_task, shared_task, signals
 from django.conf import settings
 from django.dispatch import receiver
 
@@ -22,6 +23,7 @@ _STOP: Final = signal.SIGUSR2  # From a worker to its children, for which SIGTER
 @signals.setup_logging.connect
 def _keep_djangos_logging(**_: Any) -> None:
     """Celery leaves logging alone once this signal has a receiver."""
+    logging.captureWarnings(True)
 
 
 @signals.after_task_publish.connect
@@ -48,18 +50,21 @@ app.steps["worker"].add(Chores)
 @receiver(jobs.attempted)
 def _count(kind: str, outcome: str, seconds: float, **_: Any) -> None:
     metrics.JOBS.observe((kind, outcome), seconds)
-
-
-@signals.task_postrun.connect
-def _save_counts(**_: Any) -> None:
     metrics.save()
+    show_life()  # The short worker's timer stands still during a run of jobs.
 
 
 def _stop_soon(*_: Any) -> None:
     """The job in hand may finish. If it takes too long, it is handed back for another worker to start at once."""
     jobs.stopping.set()
-    signal.signal(signal.SIGALRM, lambda *_: sys.exit())
-    signal.setitimer(signal.ITIMER_REAL, settings.STOP_SECONDS)
+    if current_task:
+        signal.signal(signal.SIGALRM, lambda *_: sys.exit())
+        signal.alarm(settings.STOP_SECONDS)
+
+
+@signals.task_postrun.connect
+def _finished_in_time(**_: Any) -> None:
+    signal.alarm(0)
 
 
 @signals.worker_process_init.connect

@@ -62,7 +62,7 @@ def adopt_secret_key(arguments: Namespace) -> None:
 
 def adopt_storage(arguments: Namespace) -> None:
     """Go on with a storage that lacks this database's files. Models are built again; exports and uploads are lost."""
-    prepare.prepare()
+    prepare.migrate()
     belonging.adopt_storage()
     say("The database now belongs with this storage.")
 

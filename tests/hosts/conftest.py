@@ -55,6 +55,7 @@ def tea(clients):
 @pytest.fixture
 def traffic(cluster, clients):
     """Flows during a test. Afterwards every acknowledged event must be stored once, and every host be at work."""
+    cluster.start_together([host for host in cluster.hosts if host.process.poll() is not None])  # After a failed test.
     flowing = Traffic(cluster, clients)
     flowing.start()
     try:

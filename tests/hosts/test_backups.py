@@ -158,3 +158,19 @@ def test_a_backup_from_before_a_migration_is_restored_and_brought_up_to_date(ori
     target.reco("restore", backup)
 
     assert target.reco("export", "rival", "events") == original.reco("export", "rival", "events") != ""
+
+
+def test_a_lost_secret_key_or_storage_is_refused_until_it_is_given_up(original, new):
+    instance = new(embedded=True)
+    home = shutil.copytree(original.folder / "home", instance.folder / "home")
+    shutil.rmtree(home / "tenants")
+    (home / "secret_key").unlink()
+
+    assert "reco adopt-secret-key" in refusal(instance, "tenant", "list")
+    instance.reco("adopt-secret-key")
+    assert "reco adopt-storage" in refusal(instance, "tenant", "list")
+    instance.reco("adopt-storage")
+    assert json.loads(instance.reco("build", "shop", "home", "--json"))["state"] == "succeeded"
+
+    (home / "reco.sqlite3").unlink()
+    assert "files of another database" in refusal(instance, "adopt-storage")

@@ -37,7 +37,7 @@ def test_hosts_with_separate_homes_build_and_serve_the_same_tenants(cluster, cli
 
 def test_a_host_with_another_secret_key_or_storage_is_refused(cluster):
     assert "same RECO_SECRET_KEY" in cluster.run("web", "tenant", "list", RECO_SECRET_KEY="").stderr
-    assert "does not hold this database's files" in cluster.run("scheduler", "scheduler", RECO_S3_BUCKET="").stderr
+    assert "does not hold this database's files" in cluster.run("web", "tenant", "list", RECO_S3_BUCKET="").stderr
 
 
 def test_the_services_role_sees_one_tenant_and_cannot_lift_the_protection(cluster, clients):
@@ -80,7 +80,7 @@ def test_the_services_role_sees_one_tenant_and_cannot_lift_the_protection(cluste
 def test_an_unsafe_database_is_refused_with_the_way_out(cluster, change, undo, message):
     cluster.sql(change)
     try:
-        outcome = cluster.run("scheduler", "scheduler")
+        outcome = cluster.run("web", "tenant", "list")
     finally:
         cluster.sql(undo)
     assert outcome.returncode == 1
@@ -90,7 +90,7 @@ def test_an_unsafe_database_is_refused_with_the_way_out(cluster, change, undo, m
 def test_djangos_deployment_check_is_clean(cluster):
     words = [sys.executable, ROOT / "manage.py", "check", "--deploy", "--fail-level", "WARNING"]
     done = subprocess.run(words, env=cluster.environment("web", cluster.folder / "commands"), capture_output=True)
-    assert b"no issues (0 silenced)" in done.stdout, done.stderr
+    assert b"no issues (0 silenced)" in done.stdout, done.stderr.decode()
     assert cluster.get("/login", Host="reco.example").headers["Location"] == "https://reco.example/login"
 
 

@@ -1,5 +1,6 @@
 """Each fault strikes real processes while events and scorecards flow. The `traffic` fixture checks what is left."""
 
+import shutil
 import signal
 import subprocess
 
@@ -19,12 +20,6 @@ def count_events(cluster, client):
 def both_serve(client, build):
     for web in (0, 1):
         wait_for(lambda web=web: client.served_build(web) == build["id"])
-
-
-def kill_and_start(cluster, hosts):
-    for host in hosts:
-        host.kill()
-    cluster.start_together(hosts)
 
 
 def test_a_worker_is_killed_as_it_publishes_a_build(cluster, tea, traffic):
@@ -90,7 +85,7 @@ def test_redis_is_stopped_and_comes_back_empty(cluster, tea, traffic):
     assert tea.call("GET", "recommenders/nothing").status_code == 404  # A refusal is noted in the cache.
     assert tea.ok("GET", upload)["state"] == "queued"
 
-    subprocess.run(["rm", "-r", cluster.redis.folder / "appendonlydir"], check=True)
+    shutil.rmtree(cluster.redis.folder / "appendonlydir")
     cluster.redis.start()
     assert tea.ended(address)["live"]
     assert tea.ended(upload)["added"] == 10
@@ -132,8 +127,9 @@ def test_postgresql_crashes_during_a_build_and_an_import(cluster, clients, traff
     assert nails.ended(upload)["added"] == count_events(cluster, nails) - before == 2000
 
 
-def test_the_storage_is_unreachable_for_more_than_a_jobs_attempts(cluster, tea, traffic):
-    last = tea.build()
+def test_the_storage_is_unreachable_for_more_than_a_jobs_attempts(cluster, clients, traffic):
+    tea, nails = clients
+    last, uncopied = tea.build(), nails.build()
     both_serve(tea, last)
     cluster.short.signal_all(signal.SIGSTOP)
     try:
@@ -144,7 +140,10 @@ def test_the_storage_is_unreachable_for_more_than_a_jobs_attempts(cluster, tea, 
     try:
         address = tea.start_build()
         refused = tea.call("POST", "imports", "user,item,type\nann,tea,view\n")
-        kill_and_start(cluster, cluster.webs[:1])  # It now has only its copy on disk.
+        cluster.webs[0].kill()  # It comes back with a copy of one tenant's model, and none of the other's.
+        shutil.rmtree(cluster.webs[0].folder / "copies" / str(nails.id))
+        cluster.webs[0].start()
+        assert not nails.is_personal(0)
         wait_for(lambda: tea.ok("GET", address)["attempts"] > 3)
 
         assert (refused.status_code, refused.json()["code"]) == (503, "unavailable")
@@ -156,6 +155,7 @@ def test_the_storage_is_unreachable_for_more_than_a_jobs_attempts(cluster, tea, 
 
     assert tea.ended(upload)["added"] == 10
     both_serve(tea, tea.ended(address))
+    both_serve(nails, uncopied)
     assert traffic.statuses == {200}
 
 

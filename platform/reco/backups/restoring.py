@@ -51,7 +51,7 @@ def refuse_database_in_use() -> None:
 
 
 def refuse_storage_in_use() -> None:
-    if any(key != belonging.MARK_FILE for key, _ in storage.store().listing("")):
+    if belonging.holds_files():
         message = "This storage holds files, which another instance may be using. Use an empty one"
         raise Refused("not_empty", f"{message}, or add --replace-files to delete them.")
 

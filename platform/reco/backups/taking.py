@@ -30,8 +30,6 @@ def _copy_files(backup: Folder, copied: set[tuple[str, float]]) -> None:
 def take(folder: Path, *, with_files: bool = True) -> Manifest:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise Refused("not_empty", f"{folder} is in use. Name a new or empty folder for the backup.")
-    if with_files:
-        belonging.check_storage()
     folder.mkdir(parents=True, exist_ok=True)
     folder.chmod(0o700)
     backup, copied, found = Folder(folder), set[tuple[str, float]](), {}
