@@ -16,6 +16,7 @@ from typing import NamedTuple
 import psycopg2
 
 RECO = (sys.executable, "-m", "reco")
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that servers and databases are cleaned up.
 
 
 class Run(NamedTuple):

@@ -30,8 +30,8 @@ def rebuild(load: Load, number: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--events", type=int, default=100_000)
-    parser.add_argument("--items", type=int, default=3000)
+    parser.add_argument("--events", type=int, default=20_000)
+    parser.add_argument("--items", type=int, default=1000)
     parser.add_argument("--rebuilds", type=int, default=20)
     given = parser.parse_args()
     with scratch() as work:

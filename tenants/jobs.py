@@ -23,7 +23,7 @@ from django.dispatch import Signal
 from django.utils import timezone
 from django.utils.module_loading import autodiscover_modules
 
-from tenants import activity, storage
+from tenants import activity, memory, storage
 from tenants.errors import Refused
 from tenants.models import Job, Pulse
 from tenants.scope import directory_scope, tenant_scope
@@ -201,7 +201,9 @@ def _attempt(job: Job) -> None:
     job.attempts += 1
     started = time.perf_counter()
     outcome = _run(_kind(job.kind), Lease(job))
-    attempted.send(None, kind=job.kind, outcome=outcome, seconds=time.perf_counter() - started)
+    attempted.send(None, kind=job.kind, outcome=outcome, seconds=(seconds := time.perf_counter() - started))
+    if seconds > 2:
+        memory.give_back()
     if job.queue == LONG:
         activity.note()
 

@@ -1,5 +1,8 @@
 """What a process keeps in memory between requests, and for how long it trusts it. Every key carries the tenant."""
 
+import ctypes
+import gc
+import platform
 import resource
 import threading
 from collections import Counter, OrderedDict
@@ -105,6 +108,13 @@ def forget_all() -> None:
     """As if the process had just started."""
     for store in _everything:
         store.clear()
+
+
+def give_back() -> None:
+    """glibc keeps what a large job has freed, in case it is wanted again."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def allow_many_open_files() -> None:

@@ -15,6 +15,7 @@ from tenants import audit, jobs
 from tenants.errors import Refused
 
 BUILD: Final = "recommender.build"
+DISCARD: Final = "recommender.discard"
 _LIGHT_EVENTS, _LIGHT_ITEMS = 200_000, 20_000
 
 

@@ -1,6 +1,7 @@
 """Whether a build fits in memory, and if not, how many of the latest events do."""
 
 import os
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +15,8 @@ from tenants.errors import Refused
 
 MB: Final = 2**20
 # What a build adds to its process, a little above the measured peaks in docs/scale.md.
-_ANY_BUILD, _AN_EVENT, _A_CUSTOMER, _AN_ITEM = 250 * MB, 350, 500, 3000
+_ANY_BUILD, _AN_EVENT, _A_CUSTOMER, _AN_ITEM = 200 * MB, 280, 200, 2000
+_LESSONS_AN_EVENT, _ALL_LESSONS = 12_000, 1100 * MB  # For a learned ranker, which stops once it has enough.
 LEAST_EVENTS: Final = 10_000
 _SYSTEM: Final = Path("/")
 
@@ -31,15 +33,19 @@ def share_that_fits(state: CatalogState, plan: Plan, tries: int) -> Share | None
     events = Event.objects.count() if state.events is None else state.events
     items, customers = Item.objects.count(), Customer.objects.count()
     fixed = _ANY_BUILD + customers * _A_CUSTOMER + items * _AN_ITEM + _for_models(plan, items, customers)
-    needed, free = fixed + events * _AN_EVENT, free_bytes() / tries
-    if needed <= free:
+    rankers = sum(step.kind == "learned" for step in plan.steps.values())
+
+    def bytes_for(count: int) -> int:
+        return fixed + count * _AN_EVENT + rankers * min(count * _LESSONS_AN_EVENT, _ALL_LESSONS)
+
+    if (needed := bytes_for(events)) <= (free := free_bytes() / tries):
         return None
     cause = f"This build needs about {needed / MB:,.0f} MB of memory, and the worker has {free / MB:,.0f} MB for it"
-    if (fitting := int((free - fixed) / _AN_EVENT)) < LEAST_EVENTS:
+    if (fitting := bisect_right(range(events), free, key=bytes_for) - 1) < LEAST_EVENTS:
         raise Refused(
             "too_large",
             f"{cause}. Fewer events would not help: {items:,} items, {customers:,} customers and the template's"
-            f" models take {fixed / MB:,.0f} MB. Choose a lighter template, or ask for a worker with more memory.",
+            f" models leave no room for them. Choose a lighter template, or ask for a worker with more memory.",
         )
     return Share(fitting, f"{cause}, so it learned from the latest {fitting:,} of {events:,} events.")
 

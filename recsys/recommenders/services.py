@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from datetime import timedelta
 from typing import Annotated, Any, Final
 
 from django.db import IntegrityError, transaction
@@ -103,7 +104,9 @@ def delete(recommender: Recommender, *, actor: str) -> None:
     jobs.cancel(schedules.REFRESH, recommender_id)
     audit.record("recommender.deleted", actor=actor, recommender=recommender.name)
     recommender.delete()
-    transaction.on_commit(lambda: artifacts.delete(recommender_id, artifacts.names(recommender_id)))
+    # The job removes what this cannot: with storage away, or from a build that is still running.
+    transaction.on_commit(lambda: artifacts.delete(recommender_id, artifacts.names(recommender_id)), robust=True)
+    jobs.enqueue_within(builds.DISCARD, recommender_id, timedelta(hours=1))
 
 
 def _locked(recommender: Recommender) -> Recommender:

@@ -11,6 +11,12 @@ def _build(build_id: int, lease: jobs.Lease) -> None:
     building.run(build_id, lease)
 
 
+def _discard(recommender_id: int, lease: jobs.Lease) -> None:
+    from recsys.recommenders import artifacts
+
+    artifacts.delete(recommender_id, artifacts.names(recommender_id))
+
+
 @transaction.atomic
 def _refresh(recommender_id: int, lease: jobs.Lease) -> None:
     lease.finish()
@@ -23,4 +29,5 @@ def _keep_schedule(recommender_id: int, cause: str, will_retry: bool) -> None:
 
 
 jobs.define(jobs.JobKind(builds.BUILD, jobs.LONG, _build, builds.record_failure, builds.is_light))
+jobs.define(jobs.JobKind(builds.DISCARD, jobs.LONG, _discard, lambda *_: None))
 jobs.define(jobs.JobKind(schedules.REFRESH, jobs.SHORT, _refresh, _keep_schedule))
