@@ -3,19 +3,25 @@
 import hashlib
 import re
 import secrets
-from typing import Final
+from typing import Any, Final
 
 from django.db import transaction
 from django.utils import timezone
 
 from tenants import audit, memory
 from tenants.errors import NotFound, Refused
-from tenants.models import Key
+from tenants.lookups import Lookup
+from tenants.models import Key, Tenant
 from tenants.scope import current_tenant_id, tenant_scope
 
 _SHAPE = re.compile(r"reco_[sp]k_([0-9]{1,15})_[0-9a-f]{64}")
 REMEMBERED_SECONDS: Final = 0.5
-_recent: dict[str, tuple[Key, memory.Lease]] = {}
+_recent: dict[str, tuple[Key, memory.Lease, list[tuple[Any, ...]]]] = {}
+# All that can change about a key and its tenant. While it has not, the objects made from them will do.
+_STAMP: Final = Lookup(
+    f"SELECT {', '.join(f't.{field.column}' for field in Tenant._meta.fields)} FROM tenants_key k"
+    " JOIN tenants_tenant t ON t.id = k.tenant_id WHERE k.tenant_id = $1 AND k.digest = $2 AND k.revoked IS NULL"
+)
 
 
 def digest_of(token: str) -> str:
@@ -47,21 +53,23 @@ def revoke(key_id: int, *, actor: str) -> Key:
 
 def authenticate(header: str, *, from_memory: bool = False) -> Key:
     """From an Authorization header. `from_memory` accepts a key that was good a moment ago."""
-    if from_memory and (known := _recent.get(header)) and known[1].holds():
+    if (known := _recent.get(header)) and from_memory and known[1].holds():
         return known[0]
     scheme, _, token = header.partition(" ")
     if scheme.lower() != "bearer":
         raise Refused("no_key", "Send your key in the header 'Authorization: Bearer KEY'.", status=401)
     if shape := _SHAPE.fullmatch(token := token.strip()):
         with tenant_scope(int(shape[1])):
-            lease = memory.Lease(REMEMBERED_SECONDS)
-            key = Key.objects.select_related("tenant").filter(digest=digest_of(token), revoked=None).first()
+            lease, stamp = memory.Lease(REMEMBERED_SECONDS), _STAMP(digest := digest_of(token))
+            key = known[0] if known and known[2] == stamp else None
+            if stamp and not key:
+                key = Key.objects.select_related("tenant").filter(digest=digest, revoked=None).first()
         if key and key.tenant.suspended:
             raise Refused("suspended", "This tenant is suspended. Ask Reco's staff to resume it.", status=403)
         if key:
-            if len(_recent) > 10_000:
+            if len(_recent) > 50_000:
                 _recent.clear()
-            _recent[header] = key, lease
+            _recent[header] = key, lease, stamp
             return key
     raise Refused("bad_key", "This key is unknown or has been revoked.", status=401)
 
