@@ -75,7 +75,7 @@ def shoppers(visitors: int = 10_000) -> None:
             found = server.call("GET", f"experiments/{ids['fixed']}")["arms"][1]["lift"]
             print(f"Planted: {PLANTED:+.0%} on a conversion of {BASE:.0%}, which added {fixed.attributed:,}")
             print(
-                f"By the shoppers' own count: {np.mean(fixed.spent['fixed']) / np.mean(fixed.spent['nothing']) - 1:+.1%}"
+                f"The shoppers' own count: {np.mean(fixed.spent['fixed']) / np.mean(fixed.spent['nothing']) - 1:+.1%}"
             )
             for goal in ("conversion", "frequency", "revenue"):
                 print(f"{goal}: {{value:+.1%}} ({{low:+.1%}} to {{high:+.1%}})".format(**found[goal]["relative"]))

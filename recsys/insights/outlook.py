@@ -29,8 +29,8 @@ def pace(goal: str) -> Pace | None:
     traffic, revision = Traffic.objects.first(), current_state().revision
     is_old = traffic is None or traffic.seconds < QUICK_SECONDS or timezone.now() - traffic.made > timedelta(days=1)
     if traffic is None or (is_old and traffic.revision != revision):
-        began, paces = time.process_time(), _measure()
-        values = {"paces": paces, "revision": revision, "made": timezone.now(), "seconds": time.process_time() - began}
+        began, paces = time.thread_time(), _measure()
+        values = {"paces": paces, "revision": revision, "made": timezone.now(), "seconds": time.thread_time() - began}
         traffic = Traffic.objects.update_or_create(defaults=values)[0]
     return Pace(*traffic.paces[goal]) if goal in traffic.paces else None
 

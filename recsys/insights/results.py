@@ -69,7 +69,7 @@ def _may_have_changed(experiment: Experiment, result: Result) -> bool:
 
 
 def _work_out(experiment: Experiment, result: Result) -> Result:
-    began, values = time.process_time(), {"revision": current_state().revision, "made": timezone.now()}
+    began, values = time.thread_time(), {"revision": current_state().revision, "made": timezone.now()}
     months = result.months
     if experiment.started is None:
         blank = dict.fromkeys(("customers", "conversion", "frequency", "revenue"), 0)
@@ -88,7 +88,7 @@ def _work_out(experiment: Experiment, result: Result) -> Result:
                 months[month] = (
                     Analysis(experiment, cohort, *periods[month]).findings(whole=False).model_dump(mode="json")
                 )
-    values |= {"findings": found.model_dump(mode="json"), "months": months, "seconds": time.process_time() - began}
+    values |= {"findings": found.model_dump(mode="json"), "months": months, "seconds": time.thread_time() - began}
     return Result.objects.update_or_create(experiment=experiment, defaults=values)[0]
 
 
