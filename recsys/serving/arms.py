@@ -61,7 +61,7 @@ class Names(NamedTuple):
         joined = [row[0] for row in rows if row[1] is None and row[0].startswith(Customer.SESSION)]
         own = [Customer.USER + name] if (name := user or owner) else []
         every = own + joined + (asking[-1:] if session else [])
-        return Names(asking, every, [row for row in rows if row[1] is not None], name, session)
+        return Names(asking, every, [row for row in rows if row[2] is not None], name, session)
 
 
 class Split:
