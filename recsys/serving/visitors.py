@@ -40,11 +40,13 @@ _NAMES_AND_EVENTS: Final = (
     " FROM names"
 )
 _CUSTOMER: Final = Lookup(_NAMES_AND_EVENTS)
-# And a row without an id for each arm that an experiment has given to one of those names.
+# And a row without an id for each of those names in each running experiment, with a time and an arm if it has met them.
+# As a join, PostgreSQL would keep a plan that reads all of the tenant's exposures.
+_EXPOSURE: Final = "FROM serving_exposure x WHERE x.tenant_id = $1 AND x.name = known.ref AND x.experiment_id = test.id"
 _CUSTOMER_AND_ARMS: Final = Lookup(
-    f"{_NAMES_AND_EVENTS} UNION ALL SELECT NULL, x.name, NULL, x.experiment_id, x.time, x.arm, NULL, NULL, NULL, NULL"
-    " FROM (SELECT ref FROM names UNION SELECT $2) known CROSS JOIN serving_exposure x"
-    " WHERE x.tenant_id = $1 AND x.name = known.ref"
+    f"{_NAMES_AND_EVENTS} UNION ALL SELECT NULL, known.ref, NULL, test.id, (SELECT x.time {_EXPOSURE}),"
+    f" (SELECT x.arm {_EXPOSURE}), NULL, NULL, NULL, NULL FROM (SELECT ref FROM names UNION SELECT $2) known"
+    " CROSS JOIN serving_experiment test WHERE test.tenant_id = $1 AND test.state = 'running'"
 )
 Met = list[list[tuple[Any, ...]]]  # For each look-up: (name, experiment, time, arm), or a name with three Nones.
 
