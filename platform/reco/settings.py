@@ -28,7 +28,7 @@ FEED_SECONDS = env.float("RECO_FEED_SECONDS", 300)
 FEED_BYTES = env.int("RECO_FEED_MB", 1024) * 2**20
 BROWSER_EVENTS_A_MINUTE = env.int("RECO_BROWSER_EVENTS_A_MINUTE", 300)
 BUILD_BYTES = env.int("RECO_BUILD_MB", 0) * 2**20
-OPEN_BYTES = env.int("RECO_OPEN_MB", 600) * 2**20
+OPEN_BYTES = env.int("RECO_OPEN_MB", 500) * 2**20
 TICK_SECONDS = env.float("RECO_TICK_SECONDS", 5)
 
 # Pretrained models, each a name on the Hugging Face hub or a folder. Only the operator chooses them.

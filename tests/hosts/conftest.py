@@ -42,7 +42,7 @@ def clients(cluster):
     both = [Client(cluster, slug) for slug in ("tea", "nails")]
     for web, client in enumerate(both):
         assert client.ended(client.upload(1000, web), 1 - web)["added"] == 1000
-        client.ok("POST", "recommenders", {"name": "home", "template": "reco-classic"}, web)
+        client.ok("POST", "recommenders", {"name": "home", "template": "reco-classic", "schedule": "manual"}, web)
         client.build()
     return both
 

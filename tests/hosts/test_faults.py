@@ -187,6 +187,7 @@ def test_an_artifact_is_corrupt_in_the_bucket_or_in_one_hosts_copy(cluster, clie
 
 
 def test_two_schedulers_start_a_due_build_once(cluster, tea, traffic):
+    tea.ok("PATCH", "recommenders/home", {"schedule": "daily"})
     last = tea.build()["id"]
     traffic.flows()
     started = "SELECT id, attempts FROM recommenders_build WHERE tenant_id = %s AND scheduled AND id > %s"
@@ -195,6 +196,7 @@ def test_two_schedulers_start_a_due_build_once(cluster, tea, traffic):
     cluster.sql("UPDATE tenants_job SET due = now() WHERE tenant_id = %s AND kind LIKE '%%refresh'", tea.id)
     ((number, _),) = wait_for(lambda: cluster.sql(started, tea.id, last))
     assert tea.ended(f"recommenders/home/builds/{number}")["live"]
+    tea.ok("PATCH", "recommenders/home", {"schedule": "manual"})
     tea.build()
     assert cluster.sql(started, tea.id, last) == [(number, 1)]
 
