@@ -86,14 +86,20 @@ def test_a_shared_computer_does_not_pass_one_users_arm_to_another(store):
 
 
 def test_an_experiment_adds_no_query_to_a_request(store, monkeypatch):
-    start(store, "nothing", "current")
-    monkeypatch.setattr("recsys.serving.live.TRUSTED_SECONDS", 60)
-    visit(store, ["ann"])
     made, call = [], lookups.Lookup.__call__
     monkeypatch.setattr(lookups.Lookup, "__call__", lambda *given: made.append(given) or call(*given))
-    with CaptureQueriesContext(connection) as queries:
-        visit(store, range(20))
-    assert (len(made), len(queries)) == (20, 1)  # That one reads the key.
+    monkeypatch.setattr("recsys.serving.live.TRUSTED_SECONDS", 60)
+
+    def queries():
+        visit(store, ["ann"])
+        made.clear()
+        with CaptureQueriesContext(connection) as others:
+            visit(store, range(20))
+        return len(made) + len(others)
+
+    before = queries()
+    start(store, "nothing", "current")
+    assert 20 <= queries() <= before
 
 
 def shop_around(store, cards, gain):
