@@ -14,7 +14,7 @@ from recsys.engine.values import key_of
 class OfferConfig(Config):
     horizon_days: float = Field(30, gt=0, description="Buying nothing means nothing within this many days.")
     repeats: bool = Field(True, description="Whether a customer may choose what they have chosen before.")
-    threshold: float = Field(0.01, ge=0, le=1, description="The least chance that is worth an offer.")
+    threshold: float = Field(0, ge=0, le=1, description="The least chance that is worth an offer.")
     learn_from: Literal["either", "offers", "purchases"] = Field("either", description="Either prefers offers.")
     products: str | None = Field(None, description="Ids and categories, with commas between them.")
     most_products: int = Field(30, ge=1, le=100, description="Of those, how many count: the most widely bought.")
