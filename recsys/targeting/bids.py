@@ -33,6 +33,7 @@ class _Model:
     def __init__(self, campaign: Campaign) -> None:
         arrays = latest_arrays(campaign)
         scores, stranger = Scores.read(arrays), unnest("stranger", arrays)
+        self.newest = int(arrays["newest"])  # An older customer without a score had said yes before it began.
         self.file, self.scores = campaign.scores, scores.at(np.argsort(scores.ids))
         self.encoding, self.chance = Encoding(unnest("encoding", stranger)), Chance(unnest("model", stranger))
         self.usual_spend = (
@@ -79,16 +80,16 @@ def bid(name: str, request: BidRequest) -> Bid:
     for pk, consent, stored, converted in (
         _CUSTOMER(Customer.USER + request.user, bidder.campaign.pk) if request.user else ()
     ):
-        given = answers(consent)
+        given, at = answers(consent), slice(*model.scores.ids.searchsorted([pk, pk + 1]))
         for reason, applies in (
             ("opted_out", given.get(Customer.PERSONALISATION, 0) % 2),
             ("refused", given.get(terms.channel, 0) % 2),
             ("control", drawing.in_control(np.array([pk]), bidder.campaign.salt, terms.control)[0]),
-            ("converted", converted),
+            ("converted", converted or (at.start == at.stop and pk <= model.newest)),
         ):
             if applies:
                 return _no_bid(reason)
-        attributes, at = from_json(stored) | attributes, slice(*model.scores.ids.searchsorted([pk, pk + 1]))
+        attributes = from_json(stored) | attributes
     if len((known := model.scores.at(at)).ids):
         probability, spend = float(known.probability[0]), known.spend
     else:

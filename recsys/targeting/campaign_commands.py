@@ -79,6 +79,15 @@ def batch(arguments: Namespace) -> None:
     parts.print_list(campaigns.batch(campaign, limit, actor=COMMAND_LINE))
 
 
+def customers(arguments: Namespace) -> None:
+    """Print the audience not yet contacted, as it stands, as CSV. It is not a contact list."""
+    from recsys.targeting import campaigns
+    from recsys.targeting.scores import Scores
+
+    campaign = rankings.get(Campaign, arguments.name)
+    parts.print_ranking(campaigns.waiting(campaign, Scores.of(campaign)), parts.given(Size, arguments).limit)
+
+
 def record(arguments: Namespace) -> None:
     """Record a file of sends, clicks and conversions."""
     from recsys.targeting import responses
@@ -114,8 +123,16 @@ def delete(arguments: Namespace) -> None:
 def register(commands: Commands) -> None:
     group = add_group(commands, "campaign", "Campaigns that learn from their responses.")
     add_tenant_command(group, "list", list_all, offers_json=True)
-    actions = {create: [Terms, Question], show: [], update: [CampaignChange], batch: [Size], record: [ResponseFile]}
-    parsers = parts.add_actions(group, actions | {refit: [], bid: [], delete: []}, silent=(batch, delete))
+    actions: parts.Actions = {
+        create: [Terms, Question],
+        show: [],
+        update: [CampaignChange],
+        batch: [Size],
+        record: [ResponseFile],
+    }
+    parsers = parts.add_actions(
+        group, actions | {customers: [Size], refit: [], bid: [], delete: []}, silent=(batch, customers, delete)
+    )
     parsers[create].add_argument("--audience", metavar="NAME", help="Start from this saved audience.")
     parsers[record].add_argument("file", metavar="FILE")
     parsers[bid].add_argument("--user", metavar="ID")

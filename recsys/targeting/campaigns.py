@@ -73,15 +73,14 @@ def change(campaign: Campaign, wanted: CampaignChange, *, actor: str) -> None:
     campaign.save(update_fields=["terms", "question"])
     rankings.note(campaign, "changed", actor)
     if given.keys() & {"ends", "refit_hours"} and campaign.state != Campaign.State.QUEUED:
+        jobs.cancel(JOB, campaign.pk)
         plan_refit(campaign)
 
 
 def plan_refit(campaign: Campaign) -> None:
     terms = terms_of(campaign)
-    if (due := timezone.now() + timedelta(hours=terms.refit_hours)) < terms.ends:
-        jobs.enqueue(JOB, campaign.pk, due=due)
-    else:
-        jobs.cancel(JOB, campaign.pk)
+    if timezone.now() + (wait := timedelta(hours=terms.refit_hours)) < terms.ends:
+        jobs.enqueue_within(JOB, campaign.pk, wait)
 
 
 def request_refit(campaign: Campaign, *, actor: str) -> None:
@@ -126,7 +125,7 @@ def batch(campaign: Campaign, limit: int | None, *, actor: str) -> ContactList:
 def summary(campaign: Campaign) -> CampaignInfo:
     terms, done = terms_of(campaign), contacted(campaign)
     standing = {"ended": terms.ends <= timezone.now(), "contacted": done, "next_batch": _next_batch(terms, done)}
-    return CampaignInfo(**rankings.shown(campaign), terms=terms, **standing)  # type: ignore[arg-type]
+    return CampaignInfo(**rankings.shown(campaign), terms=terms, **standing)
 
 
 def info(campaign: Campaign) -> CampaignInfo:

@@ -3,7 +3,7 @@
 import csv
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -21,6 +21,8 @@ from tenants.terminal import Commands, Handler, add_tenant_command, say, show
 if TYPE_CHECKING:
     from recsys.targeting.scores import Scores
 
+Actions = dict[Handler, list[type[BaseModel]]]
+
 
 def add_options(parser: ArgumentParser, *shapes: type[BaseModel]) -> None:
     for name, field in {name: field for shape in shapes for name, field in shape.model_fields.items()}.items():
@@ -32,9 +34,7 @@ def add_options(parser: ArgumentParser, *shapes: type[BaseModel]) -> None:
         parser.add_argument(option, dest=name, default=SUPPRESS, required=field.is_required(), **described)
 
 
-def add_actions(
-    group: Commands, actions: Mapping[Handler, Sequence[Any]], silent: Collection[Handler]
-) -> dict[Handler, ArgumentParser]:
+def add_actions(group: Commands, actions: Actions, silent: Collection[Handler]) -> dict[Handler, ArgumentParser]:
     """Each is named for its handler, and takes a name and the fields of its shapes. The `silent` offer no JSON."""
     parsers = {}
     for handler, shapes in actions.items():

@@ -157,7 +157,7 @@ def register(commands: Commands) -> None:
     once.add_argument("--report", action="store_true", help="print the model's report, and no customers")
     saved = add_group(commands, "audiences", "Saved audiences, and contact lists from them.")
     add_tenant_command(saved, "list", list_all, offers_json=True)
-    actions = {
+    actions: parts.Actions = {
         create: [Question],
         show: [],
         update: [Economics],

@@ -58,7 +58,9 @@ def shop(state: CatalogState, question: Question) -> Shop:
     tags, flags = (_matrix(unnest(name, arrays)) for name in ("tags", "flags"))
     data = Dataset(
         Events(**unnest("events", arrays)),
-        *(arrays[name] for name in ("offsets", "order", "paid")),
+        offsets=arrays["offsets"],
+        order=arrays["order"],
+        paid=arrays["paid"],
         now=float(arrays["now"]),
         n_customers=len(arrays["customer_ids"]),
         products=Products([], [], [], arrays["price"], arrays["created"], {}),

@@ -70,11 +70,11 @@ def run(campaign_id: int, lease: jobs.Lease) -> None:
 
     drawn = campaigns.waiting(campaign, scores).ids
     earlier = campaigns.waiting(campaign, Scores.read(before)).ids if before else drawn
-    changes = _changes(last.effects, model.effects) if last else []
+    changes = _changes(last.effects if last.adapted else [], model.effects) if last else []
     if last and not outlook:
         changes = [f"The first model stays until {adapting.LEAST_RESPONSES} have responded, and as many have not."]
     moves = {"waiting": len(drawn), "replaced": int((~np.isin(drawn, earlier)).sum())}
-    report = RefitInfo(**model.model_dump(), **counts, **moves, changes=changes)
+    report = RefitInfo(**model.model_dump(), **counts, **moves, changes=changes, adapted=bool(outlook))
     arrays = vars(scores) | nest("first", vars(first)) | {"newest": np.array(newest)}
     arrays |= nest("stranger", adapting.by_attributes(profiles, probability))
     with rankings.publishing(campaign, arrays, lease, revision=state.revision, first_revision=began):

@@ -56,7 +56,13 @@ def record(campaign: Campaign, responses: Sequence[ResponseIn]) -> ResponseRecei
     zone = current_tenant().time_zone
     told = [
         _Told(
-            row, (each.user,), each.type, each.time and times.to_micros(each.time, zone), True, each.channel, each.value
+            row,
+            (each.user,),
+            each.type,
+            times.to_micros(each.time, zone) if each.time else None,
+            True,
+            each.channel,
+            each.value,
         )
         for row, each in enumerate(responses)
     ]

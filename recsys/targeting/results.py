@@ -70,7 +70,7 @@ def lift_of(lists: QuerySet[ContactList], until: int, campaign: Campaign | None)
         if spent.any()
         else None,
         relative=rates.relative and Interval(**rates.relative._asdict()),
-        verdict=_verdict(rates, treated.all(), one_sided),
+        verdict=_verdict(rates, count == len(ids), bool(one_sided)),
     )
 
 

@@ -21,7 +21,7 @@ _ADDRESS: Final = r"^[^@\s]+@[^@\s]+$"
 _NEVER: Final = np.iinfo(np.int64).min
 
 
-def numbers(rows: QuerySet, *fields: str) -> list[np.ndarray]:  # type: ignore[type-arg]
+def numbers(rows: QuerySet, *fields: str) -> list[np.ndarray]:
     """Whole-number columns. A null is 0."""
     table = bulk.read(rows, pa.schema(dict.fromkeys(fields, pa.int64())))
     return [column.fill_null(0).to_numpy() for column in table.columns]

@@ -300,6 +300,7 @@ class AudienceList(Output):
 
 class RefitInfo(Fit):
     time: datetime | None = None
+    adapted: bool = Field(description="False while the first model stands uncorrected.")
     contacts: int
     responses: int
     changes: list[str] = Field(description="Since the model before.")

@@ -55,9 +55,8 @@ def refit(profiles: Profiles, first: Doubles, contacts: Contacts) -> Outlook | N
     ]
     held = recent & ~np.isnan(fitted.held_out)
     test = judge(sigmoid(fitted.held_out + offset)[held], responded[held])
-    method = "boosting" if model.boosted else "logistic"
     return Outlook(
-        probability, method, fitted.losses, effects.measure(logits, sample, contrasts), test, giveaways=leaks
+        probability, "logistic", fitted.losses, effects.measure(logits, sample, contrasts), test, giveaways=leaks
     )
 
 
@@ -72,7 +71,7 @@ def _best_memory(grid: Grid, responded: Bools, offset: Doubles, later: Doubles) 
             break
         weights = np.exp2(-later / memory) * kept
         # The same rows in every trial, so that all are judged on the same folds.
-        fitted = chance.fit(grid, responded, weights=weights, offset=offset, wary=True)
+        fitted = chance.fit(grid, responded, weights=weights, offset=offset, method="logistic", wary=True)
         held = recent & ~np.isnan(fitted.held_out)
         loss = float(losses((fitted.held_out + offset)[held], responded[held]).sum())
         best = (loss, fitted) if best is None or loss < best[0] - 1 else best

@@ -32,7 +32,7 @@ def grow(variables: Grid, outcome: np.ndarray, weights: Floats, start: np.ndarra
     random, count = np.random.default_rng(0), variables.shape[1]
     edges, bins = np.full((count, _BINS), np.inf, np.float32), np.zeros((count, len(variables)), np.uint8)
     for at, column in enumerate(variables.T):
-        column = np.nan_to_num(column, nan=np.finfo(np.float32).min)
+        column = np.nan_to_num(column, nan=float(np.finfo(np.float32).min))
         sample = column[:: len(column) // 20_000 + 1]
         if len(above := sample[sample > sample.min()]):
             cuts = np.unique([sample.min(), *np.quantile(above, np.arange(1, _BINS - 1) / (_BINS - 1), method="lower")])

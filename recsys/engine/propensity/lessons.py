@@ -7,7 +7,7 @@ from typing import Final, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from recsys.engine.compiled import Bools, Grid, Ints
+from recsys.engine.compiled import Bools, Grid
 from recsys.engine.dataset import Dataset
 from recsys.engine.events import BOUGHT
 from recsys.engine.propensity import habits
@@ -80,9 +80,9 @@ def _at(moment: Moment, data: Dataset, random: np.random.Generator) -> Iterator[
             bought[future[items].indices] = True
             rate[offer.buyers] *= 5
             rate = np.minimum(rate * (_OTHERS / max(rate.sum(), 1e-9)), 1)
-            kept = min(1, _BUYERS / max(np.count_nonzero(bought), 1))
+            kept = min(1, _BUYERS / max(int(bought.sum()), 1))
             rows = np.flatnonzero((random.random(len(known)) < np.where(bought, kept, rate)) & known)
-            seen += np.count_nonzero(bought[rows])
+            seen += int(bought[rows].sum())
             variables = moment.variables(offer, moment.tallies(offer, rows))
             stands_for = 1 / np.where(bought[rows], kept, rate[rows])
             yield variables, bought[rows], np.log(kept / rate[rows]), stands_for * (len(items) == 1)
@@ -90,7 +90,7 @@ def _at(moment: Moment, data: Dataset, random: np.random.Generator) -> Iterator[
             return
 
 
-def _rounds(moment: Moment, random: np.random.Generator) -> Iterator[list[Ints]]:
+def _rounds(moment: Moment, random: np.random.Generator) -> Iterator[list[np.ndarray]]:
     """Single items, the popular ones first as a rule, and a few sets: random ones, and those that share a tag."""
     past, tags = moment.data, moment.relations.tags
     interest = moment.habits.decay[:, 2] * (moment.habits.latest + 0.05)

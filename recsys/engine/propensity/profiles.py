@@ -59,7 +59,8 @@ def flags_of(data: Dataset, without: Collection[str]) -> tuple[sp.csr_array, lis
         low, high = np.nanquantile(some[:, at], [1 / 3, 2 / 3], method="lower").tolist()
         found.append((at, -np.inf, low, f"{name} is at most {_shown(low, kind)}"))
         found.append((at, np.nextafter(high, np.inf), np.inf, f"{name} is above {_shown(high, kind)}"))
-    columns, lows, highs, names = ([flag[part] for flag in found] for part in range(4))
+    columns, names = [flag[0] for flag in found], [flag[3] for flag in found]
+    lows, highs = np.array([flag[1:3] for flag in found]).reshape(-1, 2).T
     grids = (encoding.matrix(attributes_of(data, rows))[:, columns] for rows in _chunks(data.n_customers))
     parts = [sp.csr_array((grid >= lows) & (grid <= highs), dtype=np.float32) for grid in grids]
     return sp.vstack(parts, "csr"), names
@@ -95,6 +96,8 @@ class Profiles:
             if kind in (LABEL, _BOUGHT):
                 # Labels of one attribute change together: who is not in France is somewhere else.
                 columns = [other for other, source in enumerate(self.sources) if source == self.sources[at]]
+                if columns == [at - 1, at] and at - 1 in used and (grid[:, at - 1] != values).all():
+                    continue  # Of two opposites, the first says it all.
                 yield effects.Contrast(
                     name, f"whose {name}" if kind == LABEL else name, columns, values > 0, values == 0
                 )

@@ -29,9 +29,10 @@ def _design(variables: Grid, bounds: np.ndarray) -> np.ndarray:
     return np.column_stack([np.ones(len(variables)), filled - bounds[1]])
 
 
-def fit(variables: Grid, spent: Doubles, names: Sequence[str]) -> Line:
+def fit(variables: Grid, spent: np.ndarray, names: Sequence[str]) -> Line:
     """Forward selection by the Bayesian information criterion."""
-    variables, spent = (part[:: len(spent) // 20_000 + 1] for part in (variables, spent))
+    step = len(spent) // 20_000 + 1
+    variables, spent = variables[::step], spent[::step]
     known = np.where(np.isnan(variables).all(axis=0), 0, variables)
     bounds = np.nanquantile(known, [0, 0.5, 1], axis=0).reshape(3, -1)
     design, count = _design(variables, bounds), len(spent)

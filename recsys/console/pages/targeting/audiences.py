@@ -30,7 +30,7 @@ class AudienceForm(parts.Form):
     name = parts.name_field()
     items = parts.items_field()
     category = forms.CharField()
-    days = forms.IntegerField(label="Who will buy within, days", initial=30)
+    days = forms.IntegerField(label="Days to look ahead", initial=30)
     column = forms.CharField(label="Yes/no column", help_text="A column of your customer table.")
     yes = forms.CharField(label="Its value for yes (optional)", required=False)
     spend_column = forms.CharField(label="Column of spend (optional)", required=False)

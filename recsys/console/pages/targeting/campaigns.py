@@ -21,7 +21,7 @@ from tenants.shapes import validate
 class PaceForm(parts.EconomicsForm):
     size = forms.IntegerField(label="Customers to contact")
     ends = forms.DateField(label="Last day", widget=forms.DateInput({"type": "date"}, "%Y-%m-%d"))
-    refit_hours = forms.FloatField(label="Learn again every, hours", initial=4)
+    refit_hours = forms.FloatField(label="Hours between refits", initial=4)
     field_order = ["size", "ends", "refit_hours"]
 
 
@@ -40,7 +40,8 @@ class CampaignForm(PaceForm, parts.RulesForm):
     def __init__(self, *given: Any, **options: Any) -> None:
         super().__init__(*given, **options)
         names = Audience.objects.exclude(state=Audience.State.FAILED).order_by("-id").values_list("name", flat=True)
-        self.fields["audience"].choices = [*zip(names, names, strict=True), ("", "No audience: start at random")]  # type: ignore[attr-defined]
+        self.fields["audience"].choices = [*zip(names, names, strict=True), ("", "No audience")]  # type: ignore[attr-defined]
+        self.fields["audience"].initial = next(iter(names), "")
 
 
 class BatchForm(parts.Form):
@@ -50,19 +51,19 @@ class BatchForm(parts.Form):
 class ResponsesForm(parts.Form):
     file = forms.FileField(label="A report from your mailing tool", help_text="CSV or Excel, with ids or addresses.")
     type = forms.ChoiceField(
-        label="Its rows are",
+        label="Rows",
         required=False,
-        choices=[("", "As its columns say"), ("send", "Sends"), ("click", "Clicks"), ("conversion", "Conversions")],
+        choices=[("", "As it says"), ("send", "Sends"), ("click", "Clicks"), ("conversion", "Conversions")],
     )
     dates = forms.ChoiceField(
-        label="Its dates have",
+        label="Dates",
         required=False,
-        choices=[("", "Any clear order"), ("day-first", "The day first"), ("month-first", "The month first")],
+        choices=[("", "As it says"), ("day-first", "Day first"), ("month-first", "Month first")],
     )
     decimal = forms.ChoiceField(
-        label="Its numbers have",
+        label="Numbers",
         required=False,
-        choices=[("", "Any clear mark"), ("point", "A decimal point"), ("comma", "A decimal comma")],
+        choices=[("", "As it says"), ("point", "1,234.50"), ("comma", "1.234,50")],
     )
 
 
@@ -80,7 +81,9 @@ class BidForm(forms.Form):
 
 @tenant_page
 def campaigns(request: Visit) -> HttpResponse:
-    form = CampaignForm(posted(request), initial={"audience": text_of(request.GET, "audience") or None})
+    form = CampaignForm(
+        posted(request), initial={"audience": name} if (name := text_of(request.GET, "audience")) else {}
+    )
     if form.is_valid():
         with showing_refusals(form):
             made = services.create(form.given(NewCampaign), actor=request.user.email)

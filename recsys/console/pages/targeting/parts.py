@@ -57,9 +57,9 @@ def economics_of(question: Any) -> dict[str, Any]:
 class RulesForm(Form):
     channel = forms.CharField(initial=_RULES.channel, help_text="As named in your customers' consent: email, sms.")
     control = Percent(label="Control group, %", initial=round(100 * _RULES.control), min_value=0, max_value=50)
-    cap = forms.IntegerField(label="Most contacts of one customer", initial=_RULES.cap)
-    cap_days = forms.IntegerField(label="Within so many days", initial=_RULES.cap_days)
-    returned_days = forms.IntegerField(label="Skip returns of the last, days", initial=_RULES.returned_days)
+    cap = forms.IntegerField(label="Most contacts each", initial=_RULES.cap)
+    cap_days = forms.IntegerField(label="… within so many days", initial=_RULES.cap_days)
+    returned_days = forms.IntegerField(label="Days to skip after a return", initial=_RULES.returned_days)
 
 
 def explained(fit: Fit | None) -> dict[str, Any]:
