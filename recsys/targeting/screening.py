@@ -6,7 +6,8 @@ from typing import Final
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from django.db.models import Max, QuerySet
+from django.db.models import Max, QuerySet, TextField
+from django.db.models.functions import Coalesce, Lower, Substr
 from pydantic_core import from_json
 
 from recsys.catalog import times
@@ -18,6 +19,7 @@ from tenants import bulk
 _REASONS: Final = list(LEFT_OUT)
 _PEOPLE: Final = pa.schema({"id": pa.int64(), "ref": pa.string(), "email": pa.string(), "consent": pa.string()})
 _ADDRESS: Final = r"^[^@\s]+@[^@\s]+$"
+_FEW: Final = 50_000  # For more, reading every customer is quicker than finding them.
 _NEVER: Final = np.iinfo(np.int64).min
 
 
@@ -105,12 +107,31 @@ def _codes(texts: pa.Array) -> np.ndarray:
     return np.asarray(texts.dictionary_encode().indices.fill_null(-1))
 
 
+def _names(people: pa.Table) -> tuple[pa.Array, pa.Array]:
+    """Their ids and their addresses. An id may be an address."""
+    users = pc.utf8_slice_codeunits(people["ref"].combine_chunks(), len(Customer.USER))
+    emails = pc.coalesce(people["email"].combine_chunks(), pc.utf8_lower(users))
+    return users, pc.if_else(pc.match_substring_regex(emails, _ADDRESS), emails, None)
+
+
+def _people(ids: np.ndarray) -> pa.Table:
+    """At least these customers, and any who share an address with them."""
+    users = Customer.objects.filter(ref__startswith=Customer.USER)
+    if len(ids) > _FEW:
+        return bulk.read(users, _PEOPLE)
+    own = bulk.read_matching(users, "id", ids.tolist(), _PEOPLE)
+    addressed = users.annotate(
+        address=Coalesce("email", Lower(Substr("ref", len(Customer.USER) + 1)), output_field=TextField())
+    )
+    return pa.concat_tables(
+        [own, bulk.read_matching(addressed, "address", _names(own)[1].drop_null().to_pylist(), _PEOPLE)]
+    )
+
+
 def screen(ids: np.ndarray, items: list[int], rules: Rules, *, addressed: bool = True) -> Screen:
     """By consent and returns. If `addressed`, a list for email needs an address too."""
-    everyone = bulk.read(Customer.objects.filter(ref__startswith=Customer.USER), _PEOPLE).combine_chunks()
-    users = pc.utf8_slice_codeunits(everyone["ref"].combine_chunks(), len(Customer.USER))
-    emails = pc.coalesce(everyone["email"].combine_chunks(), pc.utf8_lower(users))
-    emails = pc.if_else(pc.match_substring_regex(emails, _ADDRESS), emails, None)
+    everyone = _people(ids)
+    users, emails = _names(everyone)
     consents = everyone["consent"].combine_chunks().dictionary_encode()
     given = [answers(consent) for consent in consents.dictionary.to_pylist()]
     answer, personal = (
@@ -135,8 +156,14 @@ def screen(ids: np.ndarray, items: list[int], rules: Rules, *, addressed: bool =
     if addressed and rules.channel == "email":
         found.leave_out(np.asarray(found.emails.is_null()), "no_address")
     if items and rules.returned_days:
-        # Counted back from the last sale or return, in case the shop's orders come in late.
-        latest = Event.objects.filter(type__in=("purchase", "return")).aggregate(time=Max("time"))["time"] or 0
-        since = min(latest, times.now()) - rules.returned_days * times.DAY
-        found.leave_out(np.isin(ids, events_of(items, "return", since)[0]), "just_returned")
+        found.leave_out(np.isin(ids, _returners(items, rules.returned_days)), "just_returned")
     return found
+
+
+def _returners(items: list[int], days: int) -> np.ndarray:
+    """Days are counted back from the last sale or return, in case the shop's orders come in late."""
+    customer, time, _ = events_of(items, "return", -(2**62))
+    if not len(customer):
+        return customer
+    latest = Event.objects.filter(type__in=("purchase", "return")).aggregate(time=Max("time"))["time"]
+    return customer[time >= min(latest, times.now()) - days * times.DAY]
