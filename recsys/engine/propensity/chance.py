@@ -17,10 +17,10 @@ from recsys.engine.propensity.logistic import PENALTIES, losses, sigmoid
 
 Method = Literal["auto", "logistic", "boosting"]
 _MOST_CELLS: Final = 60e6  # Of rows by ramps. Beyond that, rows are sampled: those with the commoner answer first.
-_MOST_ROWS: Final = 120_000
-_MOST_TREES, _TREE_STEP, _PATIENCE = 300, 10, 3
+_MOST_ROWS: Final = 200_000
+_MOST_TREES, _TREE_STEP, _PATIENCE = 250, 10, 5
 _FOLDS, _ENOUGH_HELD_OUT = 5, 1000  # Folds are tried until they hold that many of the rarer answer.
-_CLEAR_GAIN: Final = 0.005  # Of log loss; it must also be two standard errors.
+_CLEAR_GAIN: Final = 0.0025  # Of log loss; it must also be two standard errors.
 _CHUNK: Final = 20_000
 
 
@@ -125,12 +125,12 @@ def fit(
     variables = np.ascontiguousarray(variables, np.float32)
     rows = _Rows(variables, np.asarray(outcome, bool), weights.astype(np.float32), offset.astype(np.float32))
     ramps = logistic.ramps_of(rows.sample(_CHUNK).variables)
-    most = int(min(_MOST_ROWS, _MOST_CELLS / (len(ramps["low"]) + 1)))
+    most = int(_MOST_CELLS / (len(ramps["low"]) + 1))
     folds = [hold_out] if hold_out is not None else _folds(rows.outcome, groups)
-    lessons, exams = [rows.at(~fold).sample(most) for fold in folds], [rows.at(fold) for fold in folds]
+    lessons, exams = [rows.at(~fold).sample(_MOST_ROWS) for fold in folds], [rows.at(fold) for fold in folds]
 
     penalties = PENALTIES[PENALTIES > 2.9] if wary else PENALTIES
-    paths = [lesson.regressions(ramps, penalties) for lesson in lessons]
+    paths = [lesson.sample(most).regressions(ramps, penalties) for lesson in lessons]
     by_penalty = [_losses(exams, list(models)).sum() for models in zip(*paths, strict=True)]
     best = int(np.argmax(by_penalty <= np.min(by_penalty) * 1.0005))  # The simplest that is as good.
     trials = [path[best] for path in paths]
@@ -145,10 +145,9 @@ def fit(
         if method == "boosting" or gain.mean() > max(_CLEAR_GAIN * plain.mean(), 2 * gain.std() / len(gain) ** 0.5):
             trials, n_trees = forests, len(forests[0].arrays["asked"])
 
-    everything = rows.sample(most)
-    model = _calibrated(everything.regressions(ramps, penalties[: best + 1])[-1], factor, rows)
+    model = _calibrated(rows.sample(most).regressions(ramps, penalties[: best + 1])[-1], factor, rows)
     if n_trees:
-        model = Chance(model.arrays | boosting.forest(list(islice(everything.trees(model), n_trees))))
+        model = Chance(model.arrays | boosting.forest(list(islice(rows.sample(_MOST_ROWS).trees(model), n_trees))))
         model = _calibrated(model, 1, rows)
     held_out = np.full(count, np.nan)
     for fold, exam, trial in zip(folds, exams, trials, strict=True):

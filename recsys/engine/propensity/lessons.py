@@ -17,7 +17,7 @@ _CUTS: Final = 8
 _MOST_CUSTOMERS, _MOST_EVENTS = 40_000, 1_500_000
 _ITEMS, _SETS = 180, 20  # Asked about in one round.
 _ROUNDS, _ENOUGH_BUYERS = 4, 800  # Where buyers are few, a cut gets more rounds.
-_BUYERS, _OTHERS = 30, 60  # Sampled for one offer.
+_BUYERS, _OTHERS = 50, 100  # Sampled for one offer.
 
 
 class Lessons(NamedTuple):
