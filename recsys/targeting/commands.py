@@ -23,8 +23,8 @@ def _listed(arguments: Namespace) -> list[tuple[str, ...]] | None:
 
 def _lines(question: Asked, report: Report) -> Iterator[str]:
     yield question.words
-    spend = "" if report.expected_spend is None else f", spending {report.expected_spend:,.0f}"
-    yield f"Of {report.customers:,} customers, {report.expected_buyers:,.0f} are expected to{spend}."
+    spend = "" if report.expected_spend is None else f" Expected spend: {report.expected_spend:,.0f}."
+    yield f"Customers: {report.customers:,}. Expected to take it: {report.expected_buyers:,.0f}.{spend}"
     yield from report.notes
     yield from parts.fit_lines(report)
     yield from (f"A buyer's spend {words}." for words in report.spend_depends_on)

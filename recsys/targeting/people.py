@@ -81,15 +81,19 @@ def _with_who(sheet: Sheet, fields: dict[str, int]) -> dict[str, int]:
 
 
 def listed_in(file: IO[bytes]) -> list[tuple[str, ...]]:
-    """For each row of an uploaded list, the id and the address that it gives."""
-    rows: list[tuple[str, ...]] = []
+    """For each row of an uploaded list, the id and the address that it gives. Neither, if it cannot be read."""
+    rows, reading = list[tuple[str, ...]](), Reading("UTC")
     for sheet, fields in sheets(file, WHO):
         if "unnamed" in fields and find([first := sheet.header[fields["user"]]]):
             rows.append((first,))  # A bare list has no header.
-        for part in parts_of(Columns(sheet, fields, Reading("UTC"))):
+        for part in parts_of(Columns(sheet, fields, reading)):
             named = part.each(user=part.ids("user"), email=part.text("email"))
             rows += [tuple(filter(None, row.values())) for _, row in named]
-    return [row for row in rows if row]
+    rows, skipped = [row for row in rows if row], [row for part in reading.skipped for row in part.to_pylist()]
+    if not rows:
+        cause = f"Line {skipped[0]['line']}: {skipped[0]['reason']}" if skipped else "The file lists no customers."
+        raise Refused("no_customers", cause, field="like")
+    return rows + [()] * len(skipped)
 
 
 def identify(rows: Sequence[tuple[str, ...]], listed: QuerySet[Contact] | None = None) -> list[int | None]:

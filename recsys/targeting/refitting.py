@@ -19,6 +19,7 @@ from recsys.targeting.scores import Scores, latest_arrays
 from recsys.targeting.screening import numbers, places
 from recsys.targeting.shapes import Asked, Effect, Fit, RefitInfo, Terms
 from tenants import jobs
+from tenants.errors import Refused
 
 _NO_MODEL: dict[str, Any] = {"method": "none", "losses": {}, "effects": [], "test": None, "giveaways": []}
 
@@ -47,6 +48,8 @@ def run(campaign_id: int, lease: jobs.Lease) -> None:
     )
     found = forecasts.snapshot(state_then)
     ids, named = found.customer_ids, forecasts.named_rows(found.data)
+    if not len(named):
+        raise Refused("no_customers", "There are no customers yet. Import them first.")
     if before is None and not len(first.ids):
         first = asking.scores_of(ids, named, np.full(len(ids), terms.expected_rate), None, first.items)
         asking.check_margin(question, first)

@@ -146,3 +146,10 @@ def test_an_ended_campaign_hands_out_nothing_and_is_not_refitted(shop):
     assert (info["ended"], info["next_refit"]) == (True, None)
     assert [shop.call("POST", f"{ONE}/{call}").json()["code"] for call in ("batches", "refit")] == ["ended", "ended"]
     assert shop.ok("PATCH", ONE, {"ends": "2199-01-01"})["next_refit"]
+
+
+def test_a_campaign_needs_a_customer_and_one_is_enough(shop):
+    assert campaign(shop, "early")["message"] == "There are no customers yet. Import them first."
+    small_shop(shop, 1)
+    campaign(shop, margin=10, items=["tea"])
+    assert 0 < shop.ok("POST", f"{ONE}/bid", {"attributes": {}})["probability"] < 1

@@ -127,7 +127,10 @@ def fit(
     ramps = logistic.ramps_of(rows.sample(_CHUNK).variables)
     most = int(_MOST_CELLS / (len(ramps["low"]) + 1))
     folds = [hold_out] if hold_out is not None else _folds(rows.outcome, groups)
-    lessons, exams = [rows.at(~fold).sample(_MOST_ROWS) for fold in folds], [rows.at(fold) for fold in folds]
+    lessons, exams = (
+        [rows.at(~fold | fold.all()).sample(_MOST_ROWS) for fold in folds],
+        [rows.at(fold) for fold in folds],
+    )
 
     penalties = PENALTIES[PENALTIES > 2.9] if wary else PENALTIES
     paths = [lesson.sample(most).regressions(ramps, penalties) for lesson in lessons]

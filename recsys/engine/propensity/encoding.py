@@ -4,7 +4,6 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from datetime import date
 from typing import Any, Final
 
 import numpy as np
@@ -13,6 +12,7 @@ from recsys.engine.columns import number_of
 from recsys.engine.compiled import Grid
 from recsys.engine.dataset import Attributes
 from recsys.engine.model import Arrays
+from recsys.engine.stock import day_of
 from recsys.engine.values import as_list, key_of, text_of
 
 NUMBER, DATE, LABEL = range(3)
@@ -20,18 +20,8 @@ _MOST_LABELS: Final = 40  # Of one attribute.
 _MOST_VARIABLES: Final = 400
 _LEAST_HOLDERS: Final = 5
 _SAMPLE: Final = 20_000
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _CODE = re.compile(r"(^|[\W_])(id|code|zip|postcode|phone)$", re.IGNORECASE)  # Its numbers are names, not amounts.
-
-
-def _day_of(value: Any) -> float:
-    try:
-        return date.fromisoformat(value[:10]).toordinal() if isinstance(value, str) and _DATE.match(value) else math.nan
-    except ValueError:
-        return math.nan
-
-
-_READERS: Final = {NUMBER: number_of, DATE: _day_of}
+_READERS: Final = {NUMBER: number_of, DATE: day_of}
 
 
 class Encoding:
