@@ -10,6 +10,8 @@ import json
 import multiprocessing
 import os
 import time
+from collections import Counter
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -86,15 +88,21 @@ def _each_recommender():
             yield services.get("home")
 
 
+def _awake_jobs():
+    from tenants import jobs
+    from tenants.models import Job
+
+    return Job.objects.filter(queue__in=jobs.QUEUES)
+
+
 def _due_jobs(**which: str) -> int:
     from django.db.models import Q
     from django.utils import timezone
 
-    from tenants.models import Job
     from tenants.scope import directory_scope
 
     with directory_scope():
-        return Job.objects.filter(Q(running=True) | Q(due__lte=timezone.now()), **which).count()
+        return _awake_jobs().filter(Q(running=True) | Q(due__lte=timezone.now()), **which).count()
 
 
 def build(keys: list[str], arguments: argparse.Namespace) -> None:
@@ -127,22 +135,30 @@ def serve(keys: list[str], arguments: argparse.Namespace) -> None:
 
 
 def idle(keys: list[str], arguments: argparse.Namespace) -> None:
-    """What `reco serve` does in a quiet spell, once it has caught up. Compare with --tenants 0."""
+    """What `reco serve` does in a quiet spell, once it has done all that was planned for the coming week."""
     from django.db import connection
+    from django.utils import timezone
+
+    from tenants.scope import directory_scope
 
     def jobs_ever() -> int:
         with connection.cursor() as cursor:
             cursor.execute("SELECT last_value FROM tenants_job_id_seq")
             return int(cursor.fetchone()[0])
 
+    week_ends = timezone.now() + timedelta(days=8)
+    with directory_scope():
+        _awake_jobs().filter(due__lt=week_ends).update(due=timezone.now())
     with served("serve") as reco:
-        time.sleep(10)
         while _due_jobs():
             time.sleep(1)
         cpu, jobs = reco.cpu_seconds(), jobs_ever()
         time.sleep(arguments.idle_seconds)
         cpu, jobs = reco.cpu_seconds() - cpu, jobs_ever() - jobs
     print(f"{len(keys):,} idle tenants, {arguments.idle_seconds} s: {jobs} jobs, {cpu:.2f} CPU s")
+    with directory_scope():
+        planned = Counter(_awake_jobs().filter(due__lt=week_ends).values_list("kind", flat=True))
+    print("Planned for the week:", dict(planned) or "nothing")
 
 
 def size(keys: list[str], arguments: argparse.Namespace) -> None:
