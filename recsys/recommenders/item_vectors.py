@@ -8,6 +8,8 @@ import numpy as np
 
 from recsys.catalog.models import Item
 from recsys.engine.dataset import Products, Vectors
+from recsys.engine.neural import extra
+from recsys.engine.neural.network_model import NetworkConfig
 from recsys.engine.plan import Plan
 from recsys.engine.vector_model import VectorConfig
 from recsys.recommenders.shelf import Shelf
@@ -16,6 +18,7 @@ from recsys.vectors import embeddings, store
 from recsys.vectors.embeddings import Say
 from recsys.vectors.models import Vector
 
+_PYTORCH, _PRETRAINED, _A_NUMBER, _USUAL_WIDTH = 400 * 2**20, 1000 * 2**20, 16, 384
 _MOST_CHARACTERS: Final = 600  # About what sentence models were trained on. Later lines are mostly care and shipping.
 
 
@@ -41,6 +44,19 @@ def attach(snapshot: Snapshot, shelf: Shelf, plan: Plan, say: Say) -> tuple[Snap
         if kind == "supplied" and (lacking := len(vectors) - len(found[source].items)):
             warnings.append(f"{lacking:,} of {len(vectors):,} items have no vector in the set {name!r}.")
     return replace(snapshot, data=replace(snapshot.data, products=replace(products, vectors=found))), warnings
+
+
+def memory_for(plan: Plan, items: int) -> int:
+    """The bytes that PyTorch, pretrained models and vectors add to a build."""
+    total, libraries = 0, 0
+    for step in plan.steps.values():
+        if isinstance(step.config, VectorConfig):
+            supplied = step.config.source.startswith(store.SUPPLIED)
+            total += _A_NUMBER * items * ((store.width(step.config.source) or 0) if supplied else _USUAL_WIDTH)
+            libraries = max(libraries, 0 if supplied else _PRETRAINED)
+        elif isinstance(step.config, NetworkConfig) or getattr(step.config, "auditions", False):
+            libraries = max(libraries, _PYTORCH)
+    return total + libraries * extra.is_installed()
 
 
 def needs_met() -> list[str]:

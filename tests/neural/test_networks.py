@@ -1,5 +1,6 @@
 import importlib
 import sys
+from datetime import datetime, timedelta
 from functools import cache
 from pathlib import Path
 
@@ -9,8 +10,6 @@ import pytest
 from recsys.engine import training
 from recsys.engine.neural import auditions
 from recsys.engine.neural.examples import Recent
-from recsys.engine.pipeline import Pipeline
-from recsys.engine.plan import Plan
 from recsys.engine.query import Query
 from tests.engine.datasets import assembled, dataset, fitted, generated_shop, viewing
 from tests.engine.test_training import TEMPLATES
@@ -70,19 +69,19 @@ def test_training_ends_when_its_time_is_spent():
 
 
 @cache
-def wandering_shop(orderly):
+def wanderings(orderly):
     """Customers of an orderly shop go from each item to one other, which what they share says little about."""
     random, rows = np.random.default_rng(0), []
     for user in range(1500):
-        item, day = random.integers(60), random.integers(300)
+        item, day = random.integers([60, 300]).tolist()
         for _ in range(6):
             rows.append({"user": user, "item": item, "day": day})
-            item, day = (item + 1) % 60 if orderly and random.random() < 0.7 else random.integers(60), day + 35
-    return assembled([row for row in rows if row["day"] < 300])
+            item, day = (item + 1) % 60 if orderly and random.random() < 0.7 else int(random.integers(60)), day + 35
+    return [row for row in rows if row["day"] < 300]
 
 
-def built(orderly, **settings):
-    return training.train(TEMPLATES["for-you"], TEMPLATES["for-you"].values(settings), *wandering_shop(orderly))
+def built(orderly):
+    return training.train(TEMPLATES["for-you"], TEMPLATES["for-you"].values({}), *assembled(wanderings(orderly)))
 
 
 @pytest.fixture
@@ -91,20 +90,31 @@ def small_shops_audition(monkeypatch):
 
 
 @pytest.mark.usefixtures("small_shops_audition")
-def test_a_network_that_gains_in_the_backtest_improves_the_served_lists():
-    data, _ = wandering_shop(True)
-    rows = [row for row in range(data.n_rows) if 0 < data.now - data.history(row).time[-1] < 30]
+def test_a_network_that_gains_in_the_backtest_improves_the_served_lists(shop):
+    rows, start = wanderings(True), datetime(2025, 1, 1)
+    moments = [(start + timedelta(row["day"])).isoformat() for row in rows]
+    shop.add(
+        "events",
+        *(
+            {"user": row["user"], "item": row["item"], "type": "purchase", "time": time}
+            for row, time in zip(rows, moments, strict=True)
+        ),
+    )
+    latest = {row["user"]: row["item"] for row in rows if row["day"] > 280}
 
-    def hits(result):
-        pipeline = Pipeline(Plan.from_json(result.plan.to_json()), result.arrays, data.n_items)
-        firsts = (pipeline.recommend(data.query(row), data.known, 1, repeats=False, pad=True).items[0] for row in rows)
-        return sum(first == (data.history(row).item[-1] + 1) % 60 for row, first in zip(rows, firsts, strict=True))
+    def hits(name):
+        return sum(
+            shop.listed(name, user=str(user), limit=1) == [str((item + 1) % 60)] for user, item in latest.items()
+        )
 
-    advised = built(True)
+    advised, plain = (
+        shop.recommender("advised", "for-you"),
+        shop.recommender("plain", "for-you", settings={"neural": False}),
+    )
 
-    assert advised.report["neural"]["taken"] == "sequence"
-    assert "The sequence network" in advised.report["summary"]
-    assert hits(advised) > hits(built(True, neural=False))
+    assert (advised["report"]["neural"]["taken"], "neural" in plain["report"]) == ("sequence", False)
+    assert "The sequence network" in advised["message"]
+    assert hits("advised") > hits("plain")
 
 
 @pytest.mark.usefixtures("small_shops_audition")
