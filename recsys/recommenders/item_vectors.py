@@ -8,7 +8,7 @@ import numpy as np
 
 from recsys.catalog.models import Item
 from recsys.engine.dataset import Products, Vectors
-from recsys.engine.neural import extra
+from recsys.engine.neural import auditions, extra
 from recsys.engine.neural.network_model import NetworkConfig
 from recsys.engine.plan import Plan
 from recsys.engine.vector_model import VectorConfig
@@ -46,15 +46,15 @@ def attach(snapshot: Snapshot, shelf: Shelf, plan: Plan, say: Say) -> tuple[Snap
     return replace(snapshot, data=replace(snapshot.data, products=replace(products, vectors=found))), warnings
 
 
-def memory_for(plan: Plan, items: int) -> int:
+def memory_for(plan: Plan, items: int, events: int) -> int:
     """The bytes that PyTorch, pretrained models and vectors add to a build."""
-    total, libraries = 0, 0
+    total, libraries, may_audition = 0, 0, events >= auditions.LEAST_PURCHASES
     for step in plan.steps.values():
         if isinstance(step.config, VectorConfig):
             supplied = step.config.source.startswith(store.SUPPLIED)
             total += _A_NUMBER * items * ((store.width(step.config.source) or 0) if supplied else _USUAL_WIDTH)
             libraries = max(libraries, 0 if supplied else _PRETRAINED)
-        elif isinstance(step.config, NetworkConfig) or getattr(step.config, "auditions", False):
+        elif isinstance(step.config, NetworkConfig) or (may_audition and getattr(step.config, "auditions", False)):
             libraries = max(libraries, _PYTORCH)
     return total + libraries * extra.is_installed()
 
