@@ -22,9 +22,10 @@ _TELLING: Final = {
 
 def describe(error: BaseException) -> str:
     name = type(error).__name__
-    if isinstance(error, OSError):  # Mail errors are among these, and give an address where others give a cause.
-        return f"{name}: {error.strerror}" if isinstance(error.strerror, str) else name
-    if {kind.__name__ for kind in type(error).__mro__} & _TELLING:
+    if isinstance(error, OSError) and isinstance(error.strerror, str):
+        return f"{name}: {error.strerror}"
+    # Not every kind of OSError: those of mail quote an address.
+    if type(error) is OSError or {kind.__name__ for kind in type(error).__mro__} & _TELLING:
         return f"{name}: " + str(error).partition("\n")[0]
     return name
 

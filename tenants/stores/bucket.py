@@ -32,7 +32,8 @@ _JUST_USED_SECONDS: Final = 10  # Its caller may not have opened it yet.
 
 class Bucket:
     def __init__(self, options: Mapping[str, str], copies: Path, most_bytes: int) -> None:
-        self._s3 = S3Storage(**options, client_config=_CLIENT, transfer_config=TransferConfig(max_concurrency=4))
+        # With threads, a worker that is told to stop would first wait for a silent server.
+        self._s3 = S3Storage(**options, client_config=_CLIENT, transfer_config=TransferConfig(use_threads=False))
         self._bucket = self._s3.bucket
         self._top = f"{self._s3.location}/tenants/".lstrip("/")
         self._copies, self._most_bytes = copies, most_bytes

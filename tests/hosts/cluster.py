@@ -52,7 +52,9 @@ class Cluster:
                 value = value.replace(address, f"127.0.0.1:{self.ports[address[-4:]]}")
             own[name] = value
         own |= {"RECO_HOME": str(home), "RECO_ALIVE_FILE": str(home / "alive"), "RECO_LOG_LEVEL": "INFO"}
-        return own | QUICK | self.storage.settings("cluster") | {"RECO_STOP_SECONDS": "2", "OMP_NUM_THREADS": "1"}
+        if service == "build-worker":
+            own |= {"RECO_STOP_SECONDS": "2", "OMP_NUM_THREADS": "1"}
+        return own | QUICK | self.storage.settings("cluster")
 
     def _here(self, words, ports):
         for theirs, ours in {"0.0.0.0": "127.0.0.1", **self.ports, **ports}.items():

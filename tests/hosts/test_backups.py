@@ -150,14 +150,16 @@ def test_a_restore_refuses_a_damaged_backup_another_key_and_a_database_in_use(or
 def test_a_backup_from_before_a_migration_is_restored_and_brought_up_to_date(original, new, tmp_path):
     target, backup = new(), shutil.copytree(original.folder / "backup", tmp_path / "backup")
     manifest = json.loads((backup / "backup.json").read_text())
-    manifest["migrations"] = [step for step in manifest["migrations"] if step[0] != "reco"]
-    manifest["tables"] = {name: table for name, table in manifest["tables"].items() if not name.startswith("reco_")}
+    manifest["migrations"] = [step for step in manifest["migrations"] if step[0] != "sessions"]
+    del manifest["tables"]["django_session"]
     (backup / "backup.json").write_text(json.dumps(manifest))
     target.reco("migrate")  # Its tables are newer than the backup.
 
     target.reco("restore", backup)
 
     assert target.reco("export", "rival", "events") == original.reco("export", "rival", "events") != ""
+    target.reco("backup", tmp_path / "later")
+    assert (tmp_path / "later" / "tables" / "django_session.parquet").exists()
 
 
 def test_a_lost_secret_key_or_storage_is_refused_until_it_is_given_up(original, new):

@@ -38,7 +38,7 @@ def test_a_killed_import_leaves_nothing_visible_and_is_done_again(transactional_
     content = "user,item,type\n" + "".join(f"u{n % 99},i{n},view\n" for n in range(ROWS))
     address = f"imports/{shop.ok('POST', 'imports', content)['id']}"
 
-    environment = {"DATABASE_URL": database_url(), "DJANGO_SETTINGS_MODULE": "reco.settings"}
+    environment = {"DATABASE_URL": database_url(), "REDIS_URL": "", "DJANGO_SETTINGS_MODULE": "reco.settings"}
     worker = subprocess.Popen([sys.executable, "-c", WORKER], env=os.environ | environment)
     try:
         progress = {}
