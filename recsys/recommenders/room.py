@@ -11,6 +11,7 @@ from django.conf import settings
 
 from recsys.catalog.models import CatalogState, Customer, Event, Item
 from recsys.engine.plan import Plan
+from recsys.recommenders import item_vectors
 from tenants.errors import Refused
 
 MB: Final = 2**20
@@ -33,6 +34,7 @@ def share_that_fits(state: CatalogState, plan: Plan, tries: int) -> Share | None
     events = Event.objects.count() if state.events is None else state.events
     items, customers = Item.objects.count(), Customer.objects.count()
     fixed = _ANY_BUILD + customers * _A_CUSTOMER + items * _AN_ITEM + _for_models(plan, items, customers)
+    fixed += item_vectors.memory_for(plan, items, events)
     rankers = sum(step.kind == "learned" for step in plan.steps.values())
 
     def bytes_for(count: int) -> int:
