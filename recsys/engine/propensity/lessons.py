@@ -47,9 +47,10 @@ def known_at(data: Dataset, past: Dataset) -> Bools:
 
 
 def gather(data: Dataset, tags: sp.csr_array, flags: sp.csr_array, window: float) -> Lessons | None:
+    most = _CUTS if data.n_customers <= _MOST_CUSTOMERS else _CUTS // 2  # A large shop fills each cut with buyers.
     data, flags = _some_customers(data, flags)
     random, found = np.random.default_rng(0), []
-    cuts = min(_CUTS, int(data.age.max(initial=0) / window + 1e-6) - 1) if window >= 0.3 else 0
+    cuts = min(most, int(data.age.max(initial=0) / window + 1e-6) - 1) if window >= 0.3 else 0
     for cut in range(1, cuts + 1):
         moment = Moment(data.until(data.now - cut * window), tags, flags, window)
         found += [(*lesson, np.full(len(lesson[0]), cut)) for lesson in _at(moment, data, random)]
