@@ -74,13 +74,13 @@ def _at(moment: Moment, data: Dataset, random: np.random.Generator) -> Iterator[
     # Those who did not buy are sampled by how likely they seemed, since the unlikely ones teach little.
     general = moment.habits.general.T
     seeming = np.sqrt(moment.expected_visits(general) * (general[habits.BREADTH] + 3)) * known
-    seen = 0
+    seen, others = 0, np.clip(future.nnz / 50, _OTHERS / 5, _OTHERS)  # An item with few buyers needs few others.
     for offers in _rounds(moment, random):
         for items, regression in zip(offers, moment.relations.regression(offers).T, strict=True):
             offer, bought, rate = moment.offer(items, regression), np.zeros(len(known), bool), seeming.copy()
             bought[future[items].indices] = True
             rate[offer.buyers] *= 5
-            rate = np.minimum(rate * (_OTHERS / max(rate.sum(), 1e-9)), 1)
+            rate = np.minimum(rate * ((others if len(items) == 1 else _OTHERS) / max(rate.sum(), 1e-9)), 1)
             kept = min(1, _BUYERS / max(int(bought.sum()), 1))
             rows = np.flatnonzero((random.random(len(known)) < np.where(bought, kept, rate)) & known)
             seen += int(bought[rows].sum())
