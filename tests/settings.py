@@ -2,9 +2,13 @@ import atexit
 import os
 import shutil
 import tempfile
+from urllib.parse import urlsplit
 
 os.environ["RECO_HOME"] = tempfile.mkdtemp(prefix="reco-tests-")
 atexit.register(shutil.rmtree, os.environ["RECO_HOME"], ignore_errors=True)
+if os.environ.get("REDIS_URL") and (worker := os.environ.get("PYTEST_XDIST_WORKER")):
+    # Or the servers of tests that run side by side would take each other's messages.
+    os.environ["REDIS_URL"] = urlsplit(os.environ["REDIS_URL"])._replace(path=worker.removeprefix("gw")).geturl()
 
 from reco.settings import *  # noqa: E402, F403
 from reco.settings import CACHES, DATABASES, RECO_HOME  # noqa: E402

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from django.db import transaction
-from django.db.models import Max, Sum
+from django.db.models import F, Max, Sum
 
 from recsys.catalog import times
 from recsys.catalog.models import CatalogState, Event
@@ -129,7 +129,8 @@ def _facets(items: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
 def _credit(log: Log, progress: Progress, state: CatalogState) -> None:
     # A tenant's events commit in the order of their ids. Those past the state's revision are read again next time.
     known = Event.objects.filter(id__gt=progress.event_id, revision__lte=state.revision)
-    last_id, now = known.aggregate(last=Max("id"))["last"] or progress.event_id, times.now()
+    # Without the sum, PostgreSQL walks back along the primary key, through every other tenant's events.
+    last_id, now = known.aggregate(last=Max(F("id") + 0))["last"] or progress.event_id, times.now()
     oldest = Impression.objects.order_by("ref").values_list("time", flat=True).first() or now
     for share in credits.shares(
         progress.event_id, progress.revision, state.rewrite_revision > progress.revision, oldest
