@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from django.utils import timezone
 
+from recsys.imports.feeds import POLL_JOB
 from tenants.models import Job
 from tests.imports.helpers import by_id, load, sample, work
 from tests.shops import reco
@@ -83,7 +84,7 @@ def test_an_item_missing_from_a_full_feed_is_unavailable_until_it_returns(shop, 
     assert (first["state"], first["url"]) == ("done", f"{site.url}/f")
     assert polled(shop)["import_id"] == first["import_id"]
     with shop.scope():
-        assert abs(Job.objects.get().due - timezone.now() - timedelta(minutes=30)) < timedelta(minutes=1)
+        assert abs(Job.objects.get(kind=POLL_JOB).due - timezone.now() - timedelta(minutes=30)) < timedelta(minutes=1)
 
     site.pages["/f"] = catalogue("ABC")
     polled(shop)
@@ -142,7 +143,7 @@ def test_a_feed_of_orders_may_be_empty_and_retires_nothing(shop, site):
 
     shop.ok("DELETE", "feeds/main")
     with shop.scope():
-        assert not Job.objects.exists()
+        assert not Job.objects.filter(kind=POLL_JOB).exists()
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "inside.example"])

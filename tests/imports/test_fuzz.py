@@ -6,6 +6,7 @@ import json
 import zipfile
 
 import pandas as pd
+import pytest
 from django.db import transaction
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -69,6 +70,12 @@ places = st.integers(0, 10**6)
 splices = st.lists(
     st.tuples(places, st.integers(0, 30), st.binary(max_size=4) | cells.map(str.encode)), min_size=1, max_size=3
 )
+
+
+@pytest.fixture(autouse=True)
+def _marked_storage(shop):
+    """The first command marks the database and the storage, and `check` would roll one of the marks back."""
+    shop.export("items")
 
 
 def check(shop, content):
