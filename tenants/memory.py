@@ -59,7 +59,10 @@ class Kept(Generic[T]):
     large ones that pushed each other out at every request would cost more than the memory does.
     """
 
-    def __init__(self, most: int, size_of: Callable[[T], int] = lambda _: 1) -> None:
+    def __init__(
+        self, most: int, size_of: Callable[[T], int] = lambda _: 1, dropped: Callable[[T], None] = lambda _: None
+    ) -> None:
+        self._dropped = dropped
         self._most, self._size_of, self._total, self._lock = most, size_of, 0, threading.Lock()
         self._slots: OrderedDict[tuple[int, Hashable], _Slot] = OrderedDict()
         forgettable(self)
@@ -101,7 +104,7 @@ class Kept(Generic[T]):
                 self._total -= slot.size
                 unwanted.append(place)
         for place in unwanted:
-            del self._slots[place]
+            self._dropped(self._slots.pop(place).value)
 
 
 def forget_all() -> None:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import mmap
 import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
@@ -35,6 +36,7 @@ class Unreachable(Unreadable):
 class Artifact:
     manifest: dict[str, Any]
     arrays: Arrays
+    mapping: mmap.mmap | None = None  # Of one that was loaded.
 
     @staticmethod
     def of(snapshot: Snapshot, plan: Plan, parts: Mapping[str, Arrays]) -> "Artifact":
@@ -66,6 +68,11 @@ class Artifact:
     @cached_property
     def _events(self) -> Events:
         return Events(*(self.arrays[f"history/{name}"] for name in Events._fields))
+
+    def release_pages(self) -> None:
+        """It stays usable, even meanwhile: the system maps a page again when it is next read."""
+        if self.mapping is not None:
+            self.mapping.madvise(mmap.MADV_DONTNEED)
 
     def row_of(self, customer_id: int) -> int:
         ids = self.arrays["customer_ids"]
@@ -121,7 +128,8 @@ def _open(folder: str, *, afresh: bool) -> Artifact:
         manifest = dict(json.loads(storage.local(f"{folder}/manifest.json", afresh=afresh).read_bytes()))
         # Copy-on-write, not read-only: numba would compile every kernel again for read-only arrays.
         path = storage.local(f"{folder}/arrays.npy", afresh=afresh)
-        blob = np.asarray(np.load(path, mmap_mode="c", allow_pickle=False))
+        mapped = np.load(path, mmap_mode="c", allow_pickle=False)
+        blob = np.asarray(mapped)
     except Exception as error:  # numpy fails in many ways on a damaged header.
         passing = isinstance(error, OSError) and not isinstance(error, FileNotFoundError | NotADirectoryError)
         raise (Unreachable if passing else Unreadable)(str(error)) from error
@@ -134,7 +142,7 @@ def _open(folder: str, *, afresh: bool) -> Artifact:
         key: np.frombuffer(blob, dtype, math.prod(shape), offset).reshape(shape)
         for key, (dtype, shape, offset) in manifest.pop("arrays").items()
     }
-    return Artifact(manifest, arrays)
+    return Artifact(manifest, arrays, mapped.base)
 
 
 def names(recommender_id: int) -> list[str]:

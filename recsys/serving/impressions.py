@@ -84,8 +84,11 @@ def store_exposures(rows: Rows) -> None:
     logged.send(Impression)
 
 
-def flush() -> None:
-    """While the database is away, rows go back in the queue."""
+def flush(rest: Callable[[float], object] = lambda seconds: None) -> None:
+    """Rests for `FLUSH_SECONDS` in all, a share after each tenant: many in one burst would hold requests up.
+
+    While the database is away, rows go back in the queue.
+    """
     by_tenant = defaultdict(list)
     for _ in range(len(waiting)):
         tenant_id, write, row = waiting.popleft()
@@ -100,18 +103,19 @@ def flush() -> None:
             connection.close()
         except Exception:
             log.exception("%s scorecards of tenant %s could not be logged", len(rows), tenant_id)
+        rest(FLUSH_SECONDS / len(by_tenant))
+    if not by_tenant:
+        rest(FLUSH_SECONDS)
 
 
 def start_writing() -> None:
     """For a web process. The thread is no daemon, so that a process that is asked to stop writes its last batch."""
 
     def write() -> None:
-        running = True
-        while running:
-            threading.main_thread().join(FLUSH_SECONDS)
-            running = threading.main_thread().is_alive()
+        while threading.main_thread().is_alive():
+            flush(threading.main_thread().join)
+        for _ in range(2):  # What failed for want of a live connection gets a new one.
             flush()
-        flush()  # What failed for want of a live connection gets a new one.
 
     threading.Thread(target=write, name="impressions", daemon=False).start()
 

@@ -97,13 +97,14 @@ class Live:
         return stamp == self.stamp
 
 
-def _bytes_of(live: Live) -> int:
+def _mapped_bytes(artifact: artifacts.Artifact) -> int:
     """Of a large artifact only some pages are read, and the system takes those back when it needs them."""
-    mapped = sum(array.nbytes for array in live.edition.artifact.arrays.values())
-    return 80_000 + live.edition.shelf.nbytes + min(mapped, 20 * 2**20)
+    return min(sum(array.nbytes for array in artifact.arrays.values()), 20 * 2**20)
 
 
-_lives: Kept[Live] = Kept(settings.OPEN_BYTES, _bytes_of)
+# Most of a small recommender is its mapped artifact, whose pages come back far quicker than it opens. So they go first.
+_lives: Kept[Live] = Kept(settings.OPEN_BYTES * 2 // 3, lambda live: 80_000 + live.edition.shelf.nbytes)
+_paged_in: Kept[artifacts.Artifact] = Kept(settings.OPEN_BYTES // 3, _mapped_bytes, artifacts.Artifact.release_pages)
 _first_opening = Lane(6, 1, "This recommender is still being loaded.")
 _Opened = tuple[int, artifacts.Artifact] | _Failure
 
@@ -120,6 +121,7 @@ def open_recommender(name: str, *, recheck: bool = False) -> Live:
             live = _lives.renew(name, lambda kept: _renewed(name, kept, opened))
         finally:
             opening.release()
+    _paged_in.renew(name, lambda _: live.edition.artifact)
     return live
 
 

@@ -6,6 +6,7 @@ from django.utils import timezone
 from recsys.catalog.models import Event
 from recsys.catalog.writing import writing
 from recsys.recommenders import collapse
+from recsys.serving.live import open_recommender
 from tenants import jobs, memory, storage
 from tenants.models import Job
 from tests.shops import reco
@@ -176,3 +177,14 @@ def test_a_build_says_which_data_its_template_lacks(shop):
     shop.buy(BASKETS)
     shop.recommender(template="recently-viewed", build=False)
     assert "needs views" in reco("build", "shop", "home").err
+
+
+def test_a_model_whose_pages_were_released_gives_the_same_list(shop):
+    shop.buy({"ann": "tea jam", "bob": "tea pot", "cy": "tea jam pot cup"})
+    shop.recommender(template="for-you")
+    before = shop.scorecard(user="ann")["items"]
+    with shop.scope():
+        artifact = open_recommender("home").edition.artifact
+    assert artifact.mapping is not None
+    artifact.release_pages()
+    assert shop.scorecard(user="ann")["items"] == before != []
