@@ -7,7 +7,7 @@ from typing import Any, Final
 import numpy as np
 import pyarrow as pa
 
-from recsys.catalog.models import CatalogState, Customer
+from recsys.catalog.models import CatalogState, Item, Customer
 from recsys.engine.dataset import Dataset
 from recsys.engine.propensity import answers, judging
 from recsys.engine.propensity.judging import Outlook
@@ -29,7 +29,8 @@ def asked(question: Question, listed: Sequence[tuple[str, ...]] | None) -> tuple
     if (listed is None) != bool(question.is_about_sales or question.column):
         raise Refused("invalid", "Give one of: items, a category, a yes/no column, or a list of customers.")
     if listed is None:
-        return Asked(**fields), None
+        titled = Item.objects.filter(ref__in=question.items[:3], title__gt="").values_list("ref", "title")
+        return Asked(**fields, titles={ref: str(title) for ref, title in titled}), None
     from recsys.targeting import people  # It loads the file readers.
 
     found = people.identify(listed)

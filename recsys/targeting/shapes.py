@@ -100,11 +100,13 @@ class Asked(Question):
 
     like: int | None = None  # How many customers of an uploaded list were found.
     unmatched: int | None = None
+    titles: dict[str, str] = {}  # Of the first few items.
 
     @property
     def words(self) -> str:
         if self.is_about_sales:
-            some = ", ".join(self.items[:3]) + (f" or {len(self.items) - 3} more" if len(self.items) > 3 else "")
+            named = (self.titles.get(item, item) for item in self.items[:3])
+            some = ", ".join(named) + (f" or {len(self.items) - 3} more" if len(self.items) > 3 else "")
             return f"Who will buy {some or f'from {self.category}'} within {self.days} days"
         if self.column:
             return f"Who would say yes to {self.column}"
