@@ -39,6 +39,7 @@ class Lookup:
 
     def __call__(self, *values: Any) -> list[tuple[Any, ...]]:
         database, values = _line.database, (current_tenant_id(), *values)
+        database.close_if_health_check_failed()  # Once a request, as before the ORM's first query.
         with database.wrap_database_errors:
             if _line.cursor is None or _line.cursor.connection is not database.connection:
                 _line.connect()

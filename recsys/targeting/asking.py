@@ -7,7 +7,7 @@ from typing import Any, Final
 import numpy as np
 import pyarrow as pa
 
-from recsys.catalog.models import CatalogState, Item, Customer
+from recsys.catalog.models import CatalogState, Customer, Item
 from recsys.engine.dataset import Dataset
 from recsys.engine.propensity import answers, judging
 from recsys.engine.propensity.judging import Outlook

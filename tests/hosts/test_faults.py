@@ -1,5 +1,6 @@
 """Each fault strikes real processes while events and scorecards flow. The `traffic` fixture checks what is left."""
 
+import re
 import shutil
 import signal
 import subprocess
@@ -171,7 +172,7 @@ def test_an_artifact_is_corrupt_in_the_bucket_or_in_one_hosts_copy(cluster, clie
         web.kill()
     (copy,) = cluster.webs[0].folder.glob(f"copies/{tea.id}/artifacts/*/{sound['id']}-*/arrays.npy/*")
     copy.write_bytes(damage(copy.read_bytes()))
-    (key,) = (key for key in cluster.storage.keys("cluster") if f"/{spoiled['id']}-1/arrays" in key)
+    (key,) = (key for key in cluster.storage.keys("cluster") if re.search(rf"/{spoiled['id']}-\d+/arrays", key))
     place = {"Bucket": "reco", "Key": key}
     cluster.storage.client.put_object(**place, Body=damage(cluster.storage.client.get_object(**place)["Body"].read()))
 

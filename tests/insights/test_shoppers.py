@@ -33,6 +33,8 @@ def test_a_planted_lift_is_recovered_and_an_adaptive_split_earns_more(instance):
         for interval, truth in ((lift["revenue"]["relative"], PLANTED), (lift["added_revenue"], fixed.attributed)):
             assert abs(interval["value"] - truth) < 0.75 * (interval["high"] - interval["low"])
         assert lift["conversion"]["relative"]["low"] > 0
+        shown = found["arms"][1]["customers"]  # Their scorecards reach the log a moment after their arms.
+        wait_for(lambda: instance.call("GET", "recommenders/fixed/report")["scorecards"] >= shown)
         report = instance.call("GET", "recommenders/fixed/report")
         assert (report["clicks"], report["purchases"], report["revenue"]) == (
             fixed.clicks,
