@@ -1,4 +1,4 @@
-"""What staff do to clients."""
+"""What staff do to clients. The recommenders' services load late: whoever queues any job imports this module."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, Final
@@ -9,7 +9,6 @@ from django.db import transaction
 
 from recsys.console import standing
 from recsys.console.models import Standing
-from recsys.recommenders import services
 from recsys.recommenders.models import Recommender, TemplateVersion
 from tenants import audit, jobs, quotas
 from tenants.errors import Refused
@@ -33,6 +32,8 @@ def add_staff(email: str) -> tuple[User, str]:
 @transaction.atomic
 def onboard(slug: str, settings: dict[str, Any], limits: dict[str, Any], pack: Sequence[str], *, actor: str) -> Tenant:
     """Each recommender of the pack is named after its template."""
+    from recsys.recommenders import services
+
     tenant, _, _ = create_tenant(slug, actor=actor, **settings)
     with tenant_scope(tenant.pk):
         quotas.set_plan(limits, actor=actor)
@@ -44,6 +45,8 @@ def onboard(slug: str, settings: dict[str, Any], limits: dict[str, Any], pack: S
 
 def copy_setup(source: Tenant, *, actor: str) -> Iterator[tuple[str, str | None]]:
     """Into the current tenant. Yields each recommender's name, with the cause if it was not copied."""
+    from recsys.recommenders import services
+
     with tenant_scope(source.pk):
         originals = list(Recommender.objects.select_related("version__template").order_by("id"))
     for original in originals:
@@ -71,6 +74,8 @@ def roll_out(template: TemplateVersion, *, actor: str) -> None:
 
 def move(template_id: int, lease: jobs.Lease) -> None:
     """All of the tenant's recommenders move, or none."""
+    from recsys.recommenders import services
+
     template = TemplateVersion.objects.get(pk=template_id)
     with transaction.atomic():
         for recommender in Recommender.objects.filter(version__template__name=template.name):

@@ -4,7 +4,7 @@ It follows activity by up to a quarter of an hour, so an idle tenant is left alo
 """
 
 from datetime import UTC, date, datetime, timedelta
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from django.conf import settings
 from django.db.models import Count, F, Max, QuerySet, Sum
@@ -13,12 +13,14 @@ from django.utils import timezone
 from recsys.catalog import times
 from recsys.catalog.models import Customer, Event, Item
 from recsys.catalog.writing import current_state
-from recsys.console import alerts, health
 from recsys.console.models import Standing, Usage
 from recsys.serving.models import Impression
 from tenants import jobs, quotas
 from tenants.memory import Kept
 from tenants.models import Job, Member
+
+if TYPE_CHECKING:
+    from recsys.console.health import Health
 
 CHECK: Final = "console.check"
 _EVERY: Final = timedelta(minutes=15)
@@ -50,6 +52,8 @@ def check_later() -> None:
 
 
 def check() -> None:
+    from recsys.console import alerts, health  # They load the engine, which a write that plans a check does without.
+
     standing, now = Standing.objects.get_or_create()[0], timezone.now()
     if standing.revision != (revision := current_state().revision):
         _count(standing)
@@ -72,7 +76,7 @@ def check() -> None:
     jobs.enqueue(CHECK, _UNPROMPTED, due=_next_unprompted(standing, healths, now))
 
 
-def _next_unprompted(standing: Standing, healths: list[health.Health], now: datetime) -> datetime:
+def _next_unprompted(standing: Standing, healths: list["Health"], now: datetime) -> datetime:
     """When time alone may have changed something: a fault has lasted, a build is overdue, or a month begins."""
     if any(since is not None for since in standing.alerts.values()) and settings.SENDS_EMAIL:
         return now + _EVERY

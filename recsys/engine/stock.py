@@ -1,11 +1,14 @@
 """The products as they stand at a request. Prices and costs change between builds, so models do not keep them."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Mapping
 from datetime import date
-from typing import Any, Final, NamedTuple
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
-from recsys.engine.compiled import Bools, Doubles
+if TYPE_CHECKING:  # Imports read the names below, and do without numba.
+    from recsys.engine.compiled import Bools, Doubles
 
 # Attributes with a fixed meaning. They are about trade, not about what an item is like.
 COST, ARRIVES, BACKORDERED = "cost", "arrives", "backordered"
