@@ -87,12 +87,19 @@ def large_load(rows: int) -> Iterator[None]:
         yield
         return
     database = connection.connection
-    (before,) = database.execute("PRAGMA cache_size").fetchone()
-    database.execute("PRAGMA cache_size = -500000")
+    # A JSON column's check calls a function, for which SQLite keeps a journal of each statement. Reco wrote that JSON.
+    wanted = {"cache_size": -500_000, "ignore_check_constraints": 1}
+    before = {name: database.execute(f"PRAGMA {name}").fetchone()[0] for name in wanted}
+
+    def set_all(values: dict[str, int]) -> None:
+        for name, value in values.items():
+            database.execute(f"PRAGMA {name} = {value}")
+
+    set_all(wanted)
     try:
         yield
     finally:
-        database.execute(f"PRAGMA cache_size = {before}")
+        set_all(before)
 
 
 def read(rows: QuerySet[Any], schema: pa.Schema) -> pa.Table:
